@@ -238,6 +238,14 @@ void lcm_request_ended(struct lcm_id *id, struct ib_mad_send_buf *msg, enum ib_w
 {
 	struct loom_cm_event event = { .type = LOOM_CM_LAP_ERROR, .error = lcm_errno(status) };
 	bool report = false;
+	bool cancelled;
+
+	/* The callback of whatever cancelled it may still run. The port's MADs must not wait. */
+	mutex_lock(&id->lock);
+	cancelled = id->request != msg;
+	mutex_unlock(&id->lock);
+	if (cancelled)
+		return;
 
 	lcm_gate_enter(id);
 	mutex_lock(&id->lock);

@@ -14,8 +14,11 @@ struct loom_cm_id;
 
 /*
  * Runs in the CM's own work item, one event of an id at a time, and may sleep;
- * other connections wait meanwhile. It may make any call but flush(), on any
- * id, but two callbacks must not destroy each other's ids.
+ * other connections wait meanwhile. So can the port's MAD timeouts: it must not
+ * wait for a MAD, or unregister a MAD agent.
+ *
+ * It may make any call but flush(), on any id, but two callbacks must not destroy
+ * each other's ids. The callback for a request also counts as its listener's.
  */
 typedef void (*loom_cm_callback)(struct loom_cm_id *id, const struct loom_cm_event *event);
 
