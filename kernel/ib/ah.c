@@ -58,10 +58,13 @@ struct subnet_port *fab_address_reach(const struct fab_address *address, struct 
 
 static int fab_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
+	struct fab_ah *ah = container_of(ibah, struct fab_ah, ibah);
+
 	if (!fab_address_is_valid(init->ah_attr))
 		return -EINVAL;
-	fab_address_set(&container_of(ibah, struct fab_ah, ibah)->address, init->ah_attr);
-	return fab_claim(fab_hca_of(ibah->device), FAB_AH);
+	fab_address_set(&ah->address, init->ah_attr);
+	ah->kind = udata ? FAB_AH : FAB_KERNEL_AH;
+	return fab_claim(fab_hca_of(ibah->device), ah->kind);
 }
 
 static int fab_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
@@ -73,7 +76,7 @@ static int fab_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
 /* Requests carry a copy of the address. */
 static int fab_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
-	fab_unclaim(fab_hca_of(ibah->device), FAB_AH);
+	fab_unclaim(fab_hca_of(ibah->device), container_of(ibah, struct fab_ah, ibah)->kind);
 	return 0;
 }
 

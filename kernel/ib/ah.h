@@ -22,6 +22,7 @@ struct fab_address {
 struct fab_ah {
 	struct ib_ah ibah;
 	struct fab_address address;
+	enum fab_kind kind;
 };
 
 static inline const struct fab_address *fab_address_of(struct ib_ah *ibah)

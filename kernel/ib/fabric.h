@@ -43,7 +43,8 @@
 #define FAB_MAX_MESSAGE		(1U << 31)
 #define FAB_MAX_ATTACHMENTS	4096
 
-enum fab_kind { FAB_PD, FAB_AH, FAB_CQ, FAB_SRQ, FAB_QP, FAB_KINDS };
+/* Programs cannot use up the address handles that SMP replies and the CM need. */
+enum fab_kind { FAB_PD, FAB_AH, FAB_KERNEL_AH, FAB_CQ, FAB_SRQ, FAB_QP, FAB_KINDS };
 
 /* The last lookup for each value of an index's low bits: a short cut past the tree. */
 #define FAB_RECENT_QPS		64

@@ -53,6 +53,15 @@ static bool leads_to(struct fab_qp *qp, const struct fab_qp *other)
 	return peer == other;
 }
 
+/* Not so while one of the two has migrated and the other has yet to follow. */
+static bool reaches_port_of(struct fab_qp *qp, struct fab_qp *other)
+{
+	const struct fab_path *path = fab_qp_path(qp);
+
+	return fab_address_reach(&path->address, fab_path_port(qp, path)) ==
+	       fab_path_port(other, fab_qp_path(other));
+}
+
 /* Hardware waits for the next message. Not waiting protects an idle connection too. */
 void fab_try_to_arm(struct fab_qp *qp)
 {
@@ -64,7 +73,7 @@ void fab_try_to_arm(struct fab_qp *qp)
 	if (!peer)
 		return;
 	mutex_lock(&peer->recv_mutex);
-	if (leads_to(peer, qp))
+	if (leads_to(peer, qp) && reaches_port_of(peer, qp) && reaches_port_of(qp, peer))
 		fab_arm_pair(qp, peer);
 	mutex_unlock(&peer->recv_mutex);
 	fab_qp_put(peer);

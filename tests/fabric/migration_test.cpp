@@ -71,6 +71,13 @@ TEST_F(Migration, TheOwnerCanMoveAndThenMoveBack) {
   }
 }
 
+TEST_F(Migration, DoesNotArmAgainWhileThePeerIsOnTheOldPath) {
+  arm();
+  EXPECT_EQ(request_state(link.client, IBV_MIG_MIGRATED), 0);
+  load_alternate(link.client, link.server, kSpare, kSpare);
+  EXPECT_EQ(migration(link.client), IBV_MIG_REARM);
+}
+
 TEST_F(Migration, AlternatesThatDisagreeAreReported) {
   load_alternate(link.client, link.server, 1, 1);
   load_alternate(link.server, link.client, kSpare, 1);

@@ -113,7 +113,7 @@ TEST(Limits, AFullQueueOrALongListIsRefused) {
 TEST(SlowLimits, AddressHandlesAndAttachmentsRunOutAndComeBack) {
   const Station station(first_hca());
   const ibv_device_attr device = station.context.query();
-  // The kernel's own clients hold a few of each.
+  // The kernel's own clients hold a few attachments.
   const auto nearly = [](int most) {
     return testing::AllOf(testing::Gt(most - 100), testing::Le(most));
   };
@@ -122,7 +122,9 @@ TEST(SlowLimits, AddressHandlesAndAttachmentsRunOutAndComeBack) {
   const auto add_handle = [&] { handles.emplace_back(station.pd, route); };
   for (int i = 0; i < device.max_ah && errno_of(add_handle).value == 0;) ++i;
   EXPECT_THAT(add_handle, FailsWith(ENOMEM));
-  EXPECT_THAT(std::ssize(handles), nearly(device.max_ah));
+  EXPECT_EQ(std::ssize(handles), device.max_ah);
+  // Sending an SMP takes a handle of the kernel's.
+  EXPECT_EQ(try_run({"smpquery", "-C", first_hca(), "-D", "nodeinfo", "0,1"}).status, 0);
   handles.clear();
   EXPECT_THAT(add_handle, Succeeds());
 
