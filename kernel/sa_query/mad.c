@@ -66,9 +66,10 @@ int sa_exchange_open(struct sa_exchange *exchange)
 	u32 next_tid = get_random_u32();
 	int err;
 
+	/* The MAD layer's workers wait for this lock, and storage clients for them. */
 	mutex_lock(&sa_lock);
 	err = xa_alloc_cyclic(&exchanges, &exchange->tid, exchange, xa_limit_32b, &next_tid,
-			      GFP_KERNEL);
+			      GFP_NOIO);
 	mutex_unlock(&sa_lock);
 	return min(err, 0);
 }

@@ -15,7 +15,6 @@ void siw_conn_put(struct siw_conn *conn)
 	kfree(conn->handshake);
 	kfree(conn->tx.questions);
 	kfree(conn->tx.answers);
-	kvfree(conn->rx.fpdu);
 	kfree(conn);
 }
 
@@ -228,6 +227,17 @@ static int discard(read_descriptor_t *desc, struct sk_buff *skb, unsigned int of
 	return len;
 }
 
+/* Nobody's quota covers a connection that has left its QP, so the link has one. */
+static bool may_linger(struct siw_conn *conn)
+{
+	struct siw_device *dev = conn->dev;
+
+	if (conn->lingering)
+		return true;
+	conn->lingering = true;
+	return atomic_inc_return(&dev->lingering) <= siw_setting(dev, SIW_SET_MAX_CLOSING);
+}
+
 /*
  * Closing a socket that has input, or gets more, resets it, and that would lose
  * the last messages and the TERMINATE. So send FIN and wait for the peer's.
@@ -238,12 +248,17 @@ static void linger(struct siw_conn *conn)
 	bool sent_all;
 	int ended;
 
+	kvfree(conn->rx.fpdu);
+	conn->rx.fpdu = NULL;
 	if (!conn->reset)
 		siw_conn_push(conn, false);
 	tcp_read_sock(conn->sk, &desc, discard);
 	ended = siw_conn_ended(conn);
 	sent_all = !conn->tx.out.bytes;
-	if (conn->error || (ended && sent_all) || time_after_eq(jiffies, conn->deadline)) {
+	if (conn->error || (ended && sent_all) || time_after_eq(jiffies, conn->deadline) ||
+	    !may_linger(conn)) {
+		if (conn->lingering)
+			atomic_dec(&conn->dev->lingering);
 		siw_conn_set_state(conn, SIW_CLOSED);
 		return;
 	}

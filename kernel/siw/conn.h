@@ -146,6 +146,7 @@ struct siw_conn {
 	unsigned long deadline;
 	int error;			/* from a send, which consumes the socket's */
 	bool running;			/* in siw_stream_run(), which TCP's callbacks leave alone */
+	bool lingering;			/* counted in dev->lingering */
 	bool shut;
 	bool reset;			/* close with RST */
 	struct siw_qp *qp;

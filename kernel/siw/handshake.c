@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* From iw_cm's connect, accept or reject to the first FPDU. */
+#include <linux/sched/mm.h>
+
 #include "conn.h"
 
 /*
@@ -398,14 +400,18 @@ static int answer(struct siw_conn *conn, struct iw_cm_id *cm_id, struct iw_cm_co
 int siw_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 {
 	struct siw_conn *conn = lock_offered(cm_id);
+	unsigned int flags;
 	int err;
 
 	if (!conn)
 		return -ECONNRESET;
+	/* The worker that storage clients wait for may be waiting for this socket's lock. */
+	flags = memalloc_noio_save();
 	err = check_param(param) ?: answer(conn, cm_id, param);
 	/* iw_cm allows no second answer. */
 	if (err)
 		refuse(conn, NULL, 0);
+	memalloc_noio_restore(flags);
 	release_sock(conn->sk);
 	siw_conn_put(conn);
 	return err;

@@ -42,6 +42,17 @@ static void notify_work(struct work_struct *work)
 	siw_qp_notify(container_of(work, struct siw_qp, notify_work));
 }
 
+/* For what a kernel client posts in ERR. A handler that posts must not outrun siw_destroy_qp(). */
+void siw_qp_flush_posted(struct siw_qp *qp)
+{
+	lockdep_assert_held(&qp->lock);
+	if (READ_ONCE(qp->doomed))
+		return;
+	siw_sendq_flush(qp, true);
+	siw_recvq_flush(qp, true);
+	queue_work(siw_wq, &qp->notify_work);
+}
+
 static int reply_to_user(struct siw_qp *qp, struct ib_udata *udata)
 {
 	struct siw_uresp_create_qp reply = {

@@ -81,7 +81,6 @@ int siw_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 {
 	struct siw_qp *qp = to_siw_qp(ibqp);
 	unsigned long flags;
-	bool failed;
 	int err;
 
 	if (ibqp->srq) {
@@ -90,11 +89,8 @@ int siw_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	}
 	spin_lock_irqsave(&qp->lock, flags);
 	err = siw_recvq_post(&qp->rq, wr, bad_wr);
-	failed = qp->state == IB_QPS_ERR;
-	if (failed)
-		siw_recvq_flush(qp, true);
+	if (qp->state == IB_QPS_ERR)
+		siw_qp_flush_posted(qp);
 	spin_unlock_irqrestore(&qp->lock, flags);
-	if (failed)
-		queue_work(siw_wq, &qp->notify_work);
 	return err;
 }

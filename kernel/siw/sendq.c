@@ -194,7 +194,6 @@ static int post_from_kernel(struct siw_qp *qp, const struct ib_send_wr *wr,
 {
 	unsigned long flags;
 	int err = 0;
-	bool failed;
 
 	spin_lock_irqsave(&qp->lock, flags);
 	for (; wr && !err; wr = wr->next) {
@@ -202,14 +201,11 @@ static int post_from_kernel(struct siw_qp *qp, const struct ib_send_wr *wr,
 		if (err)
 			*bad_wr = wr;
 	}
-	failed = qp->state == IB_QPS_ERR;
-	if (failed)
-		siw_sendq_flush(qp, true);
+	if (qp->state == IB_QPS_ERR)
+		siw_qp_flush_posted(qp);
 	else if (qp->state == IB_QPS_RTS)
 		siw_conn_kick(qp->conn);
 	spin_unlock_irqrestore(&qp->lock, flags);
-	if (failed)
-		queue_work(siw_wq, &qp->notify_work);
 	return err;
 }
 

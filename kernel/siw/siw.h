@@ -41,6 +41,7 @@ enum siw_setting {
 	SIW_SET_RECV_WAIT_MS,
 	SIW_SET_HANDSHAKE_TIMEOUT_MS,
 	SIW_SET_MAX_HANDSHAKES,
+	SIW_SET_MAX_CLOSING,
 	SIW_SETTINGS
 };
 
@@ -88,6 +89,7 @@ struct siw_device {
 	/* Every connection that still has its socket, by the number that iw_cm is given. */
 	struct xarray conns;
 	u32 next_conn;
+	atomic_t lingering;		/* those that wait for their peer to close */
 	/* Guards the lists of this device's listeners, and siw_conn.listener. */
 	spinlock_t lock;
 

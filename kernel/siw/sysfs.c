@@ -46,6 +46,7 @@ static struct setting settings[SIW_SETTINGS] = {
 	[SIW_SET_RECV_WAIT_MS]		= SETTING(recv_wait_ms, 0, 0, 60000),
 	[SIW_SET_HANDSHAKE_TIMEOUT_MS]	= SETTING(handshake_timeout_ms, 20000, 10, 600000),
 	[SIW_SET_MAX_HANDSHAKES]	= SETTING(max_handshakes, 1024, 1, 65536),
+	[SIW_SET_MAX_CLOSING]		= SETTING(max_closing, 4096, 1, 65536),
 };
 
 static struct attribute *siw_attrs[] = {
@@ -56,6 +57,7 @@ static struct attribute *siw_attrs[] = {
 	&settings[SIW_SET_RECV_WAIT_MS].attr.attr,
 	&settings[SIW_SET_HANDSHAKE_TIMEOUT_MS].attr.attr,
 	&settings[SIW_SET_MAX_HANDSHAKES].attr.attr,
+	&settings[SIW_SET_MAX_CLOSING].attr.attr,
 	&dev_attr_fault_fail_wr.attr,
 	&dev_attr_fault_cut_qp.attr,
 	&dev_attr_fault_stall_qp.attr,

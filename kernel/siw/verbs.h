@@ -194,6 +194,7 @@ void siw_qp_put(struct siw_qp *qp);
 int siw_qp_attach(struct siw_qp *qp, struct siw_conn *conn);
 void siw_qp_start(struct siw_qp *qp, u8 ord, u8 ird);
 void siw_qp_detach(struct siw_qp *qp);
+void siw_qp_flush_posted(struct siw_qp *qp);
 void siw_qp_stop(struct siw_qp *qp);
 void siw_qp_event(struct siw_qp *qp, enum ib_event_type type);
 

@@ -32,7 +32,7 @@ struct Wire : testing::Test {
   void expect_working();
   // Returns once the device has handled all that the peer has sent.
   void synchronise();
-  // Waits for the connection to end, after which nothing more may complete.
+  // Waits for the connection to end.
   void expect_down();
   // Expects a TERMINATE, an orderly end of the stream, and that the application is told.
   Terminate expect_terminate();

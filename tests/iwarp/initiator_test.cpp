@@ -13,8 +13,6 @@ using Initiator = Wire;
 // It fits the depths that ConnectOptions asks for by default.
 Frame agreeable() { return {.enhanced = Enhanced{.ird = 4, .ord = 4}}; }
 
-auto IsFailure() { return AnyOf(RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_CONNECT_ERROR); }
-
 TEST_F(Initiator, SendsAnEnhancedRequest) {
   const Frame request =
       call({.private_data = pattern(255), .responder_resources = 6, .initiator_depth = 11});
@@ -118,14 +116,15 @@ TEST_F(Initiator, GivesUpOnAReplyThatItCannotUse) {
   for (const auto& [name, reply] : replies) {
     SCOPED_TRACE(name);
     call();
-    EXPECT_THAT(answer(reply).type, IsFailure());
+    EXPECT_EQ(answer(reply).type, RDMA_CM_EVENT_CONNECT_ERROR);
     EXPECT_TRUE(peer.sees_end());
   }
 }
 
 TEST_F(Initiator, TerminatesWhenThePeerWantsMoreReadsThanItCanServe) {
   call();
-  EXPECT_THAT(answer({.enhanced = Enhanced{.ird = 4, .ord = 0x1000}}).type, IsFailure());
+  EXPECT_EQ(answer({.enhanced = Enhanced{.ird = 4, .ord = 0x1000}}).type,
+            RDMA_CM_EVENT_CONNECT_ERROR);
   EXPECT_EQ(peer.take_terminate().cause, Cause::kInsufficientIrd);
 }
 
@@ -175,7 +174,7 @@ TEST_F(Initiator, SurvivesTheLossOfItsQpDuringTheHandshake) {
 
   // The device may have hung up already.
   errno_of([&] { peer.put(as_reply(agreeable())); });
-  EXPECT_THAT(channel.next().type, IsFailure());
+  EXPECT_THAT(channel.next().type, AnyOf(RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_CONNECT_ERROR));
   EXPECT_TRUE(peer.sees_end());
 }
 
@@ -214,7 +213,8 @@ TEST_F(PeerToPeer, AnEmptyReadNamesNonZeroStags) {
 
 TEST_F(PeerToPeer, TerminatesWithoutACommonMessage) {
   call();
-  EXPECT_THAT(answer({.enhanced = Enhanced{.ord = 4, .peer_to_peer = true}}).type, IsFailure());
+  EXPECT_EQ(answer({.enhanced = Enhanced{.ord = 4, .peer_to_peer = true}}).type,
+            RDMA_CM_EVENT_CONNECT_ERROR);
   EXPECT_EQ(peer.take_terminate().cause, Cause::kNoMatchingRtr);
 }
 

@@ -143,7 +143,8 @@ TEST_F(Receiver, PlacesUpToBothEndsOfARegion) {
 TEST_F(Receiver, StopsPlacingWhenTheRegionGoesWithinAnFpdu) {
   Buffer target(pd(), kPage);
   const Bytes stream = peer.framed({Peer::write(target.remote(), Bytes(2000, 0x77))});
-  peer.put_split(View(stream).first(1000), 0);
+  peer.put(View(stream).first(1000));
+  ASSERT_TRUE(eventually([&] { return !target.is_zero(); }));
   target.deregister();
   std::ranges::fill(target.bytes(), 0);
   peer.put(View(stream).subspan(1000));

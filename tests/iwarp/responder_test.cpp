@@ -6,7 +6,6 @@
 namespace loom::iwarp {
 namespace {
 
-using testing::AnyOf;
 using testing::ElementsAre;
 
 struct Responder : Wire {
@@ -290,7 +289,32 @@ TEST_F(Responder, GivesUpOnAPeerThatIsNeverReadyToReceive) {
   qp().receive(memory.sge(), 1);
 
   EXPECT_THAT(drain(recv_cq(), 1), ElementsAre(Flushed(1)));
-  EXPECT_THAT(channel.next().type, AnyOf(RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_DISCONNECTED));
+  // After an accept, iw_cm knows no other way to the end.
+  channel.expect(RDMA_CM_EVENT_ESTABLISHED);
+  channel.expect(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+TEST_F(Responder, WaitsForOnlySoManyPeersToClose) {
+  const Setting timeout("handshake_timeout_ms", 600000);
+  const Setting limit("max_closing", 1);
+  const auto disconnected = [&] {
+    accept();
+    end.value().id.disconnect();
+    expect_down();
+    EXPECT_TRUE(peer.sees_end());
+    return std::move(peer);
+  };
+  // A socket that has been closed answers with a reset.
+  const auto is_cut_off = [](const Peer& stubborn, Timeout patience) {
+    return eventually([&] { return errno_of([&] { stubborn.put(Bytes(1)); }).value != 0; },
+                      patience);
+  };
+
+  Peer first = disconnected();
+  EXPECT_TRUE(is_cut_off(disconnected(), kPatience));
+  EXPECT_FALSE(is_cut_off(first, kQuiet));
+  first.close();
+  EXPECT_TRUE(eventually([&] { return !is_cut_off(disconnected(), kQuiet); }));
 }
 
 }  // namespace

@@ -113,7 +113,6 @@ enum class Cause : uint16_t {
   kStreamCatastrophe = 0x0207,
   kOperationCannotInvalidate = 0x0209,
   kUnspecifiedOperation = 0x02ff,
-  kDdpCatastrophe = 0x1000,
   kInvalidStag = 0x1100,
   kBounds = 0x1101,
   kForeignStag = 0x1102,
@@ -126,7 +125,6 @@ enum class Cause : uint16_t {
   kTooLong = 0x1205,
   kUntaggedVersion = 0x1206,
   kCrc = 0x2002,
-  kLengthMismatch = 0x2003,
   kInsufficientIrd = 0x2006,
   kNoMatchingRtr = 0x2007,
 };
