@@ -4,7 +4,7 @@ add_compile_options(-O1)
 file(GLOB sources CONFIGURE_DEPENDS lib/*.cpp)
 add_library(loom STATIC ${sources})
 target_include_directories(loom PUBLIC include "${PROJECT_SOURCE_DIR}/uapi")
-target_link_libraries(loom PUBLIC rdmacm ibverbs ibumad fmt pthread)
+target_link_libraries(loom PUBLIC rdmacm ibverbs ibumad pthread)
 
 loom_add_folders(tools/* examples/* bench)
 

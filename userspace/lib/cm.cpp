@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include <loom/cm.hpp>
+#include <loom/verbs.hpp>
 
 namespace loom::cm {
 namespace {
@@ -70,11 +71,8 @@ std::string_view name_of(loom_cm_event_type type) {
 }
 
 std::string device_name(const loom_cm_status& status) {
-  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(nullptr),
-                                                                  ibv_free_device_list);
-  if (!list) throw_errno("ibv_get_device_list");
-  for (ibv_device** device = list.get(); *device != nullptr; ++device) {
-    if (ibv_get_device_guid(*device) == status.node_guid) return ibv_get_device_name(*device);
+  for (ibv_device* device : verbs::DeviceList()) {
+    if (ibv_get_device_guid(device) == status.node_guid) return ibv_get_device_name(device);
   }
   throw_errno("the id's device", ENODEV);
 }

@@ -24,11 +24,8 @@ Fd open_port(const Port& port) {
 }  // namespace
 
 std::vector<Port> active_ports() {
-  int count = 0;
-  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(&count),
-                                                                  ibv_free_device_list);
   std::vector<Port> ports;
-  for (ibv_device* device : std::span(list.get(), count)) {
+  for (ibv_device* device : verbs::DeviceList()) {
     if (device->transport_type != IBV_TRANSPORT_IB) continue;
     const verbs::Context context(ibv_get_device_name(device));
     for (int i = context.query().phys_port_cnt; i > 0; --i) {

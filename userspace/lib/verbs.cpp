@@ -72,12 +72,12 @@ ibv_send_wr to_c(const Send& request) {
 
 }  // namespace
 
+DeviceList::DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {
+  if (!list_) throw_errno("ibv_get_device_list");
+}
+
 Context::Context(const std::string& device) {
-  int count = 0;
-  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(&count),
-                                                                  ibv_free_device_list);
-  if (!list) throw_errno("ibv_get_device_list");
-  for (ibv_device* candidate : std::span(list.get(), count)) {
+  for (ibv_device* candidate : DeviceList()) {
     if (device == ibv_get_device_name(candidate)) {
       own(ibv_open_device(candidate), ibv_close_device, "ibv_open_device");
       return;

@@ -48,6 +48,19 @@ class Handle {
   std::unique_ptr<Object, Destroy> object_;
 };
 
+// The devices of this moment, for a range-based for.
+class DeviceList {
+ public:
+  DeviceList();
+
+  [[nodiscard]] ibv_device** begin() const { return list_.get(); }
+  [[nodiscard]] ibv_device** end() const { return begin() + count_; }
+
+ private:
+  int count_ = 0;
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+};
+
 class Context : public Handle<ibv_context> {
  public:
   Context() = default;
