@@ -14,10 +14,8 @@ SECONDS = 900
 
 
 @pytest.fixture
-def run(pytestconfig):
-    """The start of a command line that uses this test run's kernel and builds."""
-    words = [PROGRAM, "run", "--no-build", "--kernel", pytestconfig.option.kernel]
-    return words + (["--kdir", pytestconfig.option.kdir] if pytestconfig.option.kdir else [])
+def run(as_built):
+    return [PROGRAM, "run", *as_built]
 
 
 def finish(words, **options):
@@ -40,6 +38,16 @@ def test_a_command_gets_its_words_input_folder_and_links(run, tmp_path):
     assert not (folder / "file").exists()
     capture = (folder / "capture").read_bytes()
     assert "echo request" in host.run(["tcpdump", "-nr", "-"], input=capture)
+
+
+def test_two_guests_reach_each_other_and_the_first_failure_ends_both(run):
+    script = """until ping -c 1 -W 1 $LOOM_SIW_PEER >/dev/null; do :; done
+        [ $LOOM_NODE = 2 ] || sleep 1000
+        echo $LOOM_NODE of $LOOM_NODES reached $LOOM_SIW_PEER
+        grep -oE '^(loom_)?siw' /proc/modules
+        exit 3"""
+    done = finish([*run, "--nodes", "2", "--stock", "--timeout", "300", "--", "sh", "-c", script])
+    assert (done.stdout, done.returncode) == ("2 of 2 reached 192.0.2.1\nsiw\n", 3), done.stderr
 
 
 def test_a_panic_has_its_own_status(run):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from loomvm import channel
@@ -65,7 +66,9 @@ def test_a_hung_guest_is_ended_and_shows_its_last_messages(kernel, monkeypatch):
         with pytest.raises(GuestLost, match="(?s)the guest hung.*last words"):
             process = guest.start("echo '<2>last words' >/dev/kmsg; echo go; sleep 1000")
             process.wait_for_output("go")
-            guest.run(["sleep", "0.5"])  # the console is written after the log
+            deadline = time.monotonic() + 60
+            while "last words" not in guest.console() and time.monotonic() < deadline:
+                time.sleep(0.05)
             os.kill(qemu, signal.SIGSTOP)
             process.wait(timeout=0.1)
         assert not os.path.exists(f"/proc/{qemu}")

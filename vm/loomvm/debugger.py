@@ -56,7 +56,8 @@ def attach(guest: Guest, job: Callable[[], int]) -> int:
                 time.sleep(0.05)
             try:
                 outcome.set_result(job())
-                say("the command has ended. Press Ctrl-C and quit gdb.")
+                say("the command has ended. Quit gdb for its status.")
+                gdb.send_signal(signal.SIGINT)  # back to the prompt
             except LoomError as error:
                 say("the guest has been lost. Quit gdb to see why.")
                 outcome.set_exception(error)

@@ -1,0 +1,76 @@
+"""`rdma-loom shell` and `--gdb`, with a user at a terminal."""
+
+import os
+import sys
+from contextlib import ExitStack
+
+import pexpect
+import pytest
+from loomvm import host
+
+GDB_PROMPT = r"\(gdb\) "
+SHELL_PROMPT = r"loom:\S+[#$] "
+
+
+@pytest.fixture
+def terminal(as_built):
+    """terminal(verb, *words) starts the launcher on a terminal of 30 lines and 200 columns."""
+    with ExitStack() as started:
+
+        def start(verb, *words):
+            loom = pexpect.spawn(
+                str(host.VM / "rdma-loom"),
+                [verb, *as_built, *words],
+                timeout=300,
+                env=os.environ | {"TERM": "dumb"},
+                encoding="utf-8",
+                dimensions=(30, 200),
+            )
+            loom.logfile_read = sys.stdout
+            return started.enter_context(loom)
+
+        yield start
+
+
+def answer(loom, prompt, line):
+    """Type `line` at the prompt, and return what came before that."""
+    loom.expect(prompt)
+    loom.sendline(line)
+    return loom.before
+
+
+def status(loom):
+    loom.expect(pexpect.EOF)
+    return loom.wait()
+
+
+def test_the_shell_has_the_links_and_a_terminal_of_its_own(terminal):
+    loom = terminal("shell")
+    answer(loom, SHELL_PROMPT, "stty size; ls /sys/class/infiniband")
+    shown = answer(loom, SHELL_PROMPT, "sh -c 'echo $((6 * 7)); exec sleep 1000'")
+    assert shown.split()[-3:] == ["30", "200", "siw0"]
+
+    loom.expect("42")
+    loom.sendintr()  # for the guest's job, and not for the launcher
+    answer(loom, SHELL_PROMPT, "exit 9")
+    assert status(loom) == 9
+
+
+def test_gdb_stops_in_our_module_and_knows_its_source(terminal):
+    loom = terminal("run", "--gdb", "--", "sh", "-c", ": </dev/infiniband/rdma_cm; exit 5")
+    answer(loom, GDB_PROMPT, "break ucma_open")
+    answer(loom, GDB_PROMPT, "continue")
+    loom.expect(r"Breakpoint \d, ucma_open \(inode=.*kernel/ucma/main\.c:\d+")
+    answer(loom, GDB_PROMPT, "print ucma_max_backlog")
+    assert "= 1024" in answer(loom, GDB_PROMPT, "continue")
+
+    assert "the command has ended" in answer(loom, GDB_PROMPT, "quit")
+    assert status(loom) == 5
+
+
+def test_gdb_stops_at_a_panic(terminal):
+    crash = ["sh", "-c", "echo c >/proc/sysrq-trigger"]
+    loom = terminal("run", "--link", "none", "--gdb", "--", *crash)
+    answer(loom, GDB_PROMPT, "continue")
+    assert "Breakpoint 1, " in answer(loom, GDB_PROMPT, "quit")
+    assert status(loom) == 123
