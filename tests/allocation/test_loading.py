@@ -1,10 +1,10 @@
 """Each allocation of each module's load can fail. The cases are in loading.cpp."""
 
 import pytest
-from harness.googletest import run_case
+from harness.googletest import cases_of, run_case
 from loomvm import userspace
 
-CASES = ["TheFabric", "TheClients", "SiwAndALink"]
+PROGRAM = userspace.TEST_PROGRAMS / "allocation_test"
 
 
 def test_each_allocation_of_a_load_can_fail(new_guest, kernel):
@@ -13,5 +13,7 @@ def test_each_allocation_of_a_load_can_fail(new_guest, kernel):
     guest = new_guest()
     # Short MAD queues make a device quick to add.
     guest.run("modprobe ib_core recv_queue_size=64; modprobe -a ib_uverbs rdma_cm")
-    for case in CASES:
-        run_case(guest, userspace.TEST_PROGRAMS / "allocation_test", f"Loading.{case}")
+    cases = [name for source, _, name in cases_of(PROGRAM) if source.name == "loading.cpp"]
+    assert cases
+    for case in cases:
+        run_case(guest, PROGRAM, case)

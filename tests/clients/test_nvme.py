@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from harness.links import PORTS, on
+from harness.conversation import PORTS
+from harness.links import on
 
 NQN = "nqn.2014-08.org.example:loom"
 HOST_ID = "6c6f6f6d-0000-4000-8000-000000000001"

@@ -57,7 +57,7 @@ TEST_P(Connect, AReqCarriesEveryField) {
 }
 
 TEST_P(Connect, TheOtherMessagesCarryTheirsAndMoveTheStates) {
-  rep = {new_qp_number(), 0x123456, 4, 5, LOOM_CM_FAILOVER_REJECTED, 1, 6, 1, {}};
+  rep = {fresh_qpn(), 0x123456, 4, 5, LOOM_CM_FAILOVER_REJECTED, 1, 6, 1, {}};
   request();
   EXPECT_EQ(std::pair(state_of(client), state_of(server)),
             std::pair(LOOM_CM_REQ_SENT, LOOM_CM_REQ_RCVD));
@@ -106,7 +106,7 @@ TEST_P(Connect, TheAttributesFollowTheMessages) {
   req.starting_psn = 11;
   req.retry_count = 3;
   req.rnr_retry_count = 4;
-  rep = {new_qp_number(), 22, 0, 1, 0, 0, 5, 0, {}};
+  rep = {fresh_qpn(), 22, 0, 1, 0, 0, 5, 0, {}};
   request();
   EXPECT_EQ(client.qp_attr(IBV_QPS_INIT).attributes.port_num, 1);
   EXPECT_THAT([&] { return client.qp_attr(IBV_QPS_RTR); }, FailsWith(EINVAL));

@@ -8,6 +8,7 @@
 #include <future>
 
 #include "link.hpp"
+#include "support/netdev.hpp"
 
 namespace loom::test {
 namespace {
@@ -208,39 +209,23 @@ TEST_F(Device, ServesA32BitProgram) {
   EXPECT_EQ(program.get().status, 0);
 }
 
-// An rxe link of the test's own.
-class SpareLink {
- public:
-  SpareLink() {
-    run({"ip", "link", "add", "cm0", "type", "veth", "peer", "name", "cm1"});
-    run({"ip", "address", "add", "198.18.0.77/32", "dev", "cm0"});
-    run({"ip", "link", "set", "cm1", "up"});
-    run({"ip", "link", "set", "cm0", "up"});
-    run({"rdma", "link", "add", "rxe_cm", "type", "rxe", "netdev", "cm0"});
-  }
-  SpareLink(const SpareLink&) = delete;
-  SpareLink& operator=(const SpareLink&) = delete;
-  ~SpareLink() { try_run({"ip", "link", "del", "cm0"}); }
-
-  // It leaves the device closed, as rxe's removal waits for whoever has it open.
-  static loom_cm_path path() {
-    const Link link = Link::roce("rxe_cm", "198.18.0.77");
-    const cm::Port port = cm::local_port(verbs::Context("rxe_cm").get(), 1, link.gid_index);
-    return cm::plain_path(port, port);
-  }
-  static void remove() { run({"rdma", "link", "del", "rxe_cm"}); }
-};
+// It leaves the device closed, as rxe's removal waits for whoever has it open.
+loom_cm_path spare_path() {
+  const Link link = Link::roce(SpareRoce::kDevice, SpareRoce::kAddress);
+  const cm::Port port = cm::local_port(verbs::Context(SpareRoce::kDevice).get(), 1, link.gid_index);
+  return cm::plain_path(port, port);
+}
 
 TEST_F(Device, RemovalIsAnEventAndWaitsForNobody) {
-  const SpareLink spare;
-  const loom_cm_path old_path = std::exchange(req.primary, SpareLink::path());
+  const SpareRoce spare;
+  const loom_cm_path old_path = std::exchange(req.primary, spare_path());
   // The listener is older than the device.
   connect();
   const cm::Id caller(client_events);
   caller.send_req(plain_req(req.service_id, req.primary));
   ASSERT_TRUE(wait_readable(server_events.fd(), kDeadline));
 
-  SpareLink::remove();
+  SpareRoce::remove_device();
   const auto removed = [](const cm::Channel& events) {
     int count = 0;
     while (const auto report = events.try_next()) {

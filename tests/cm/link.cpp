@@ -45,11 +45,6 @@ uint64_t new_service_id() {
   return 0x7e00'0000'0000'0000 | static_cast<uint64_t>(getpid()) << 32 | ++count;
 }
 
-uint32_t new_qp_number() {
-  static std::atomic<uint32_t> count;
-  return 0x800000 | ((static_cast<uint32_t>(getpid()) * 0x1000 + ++count) & 0x7fffff);
-}
-
 Bytes pattern(size_t size, uint64_t seed) {
   Bytes bytes(size);
   fill_pattern(bytes, seed);
@@ -76,7 +71,7 @@ loom_cm_req plain_req(uint64_t service_id, const loom_cm_path& path) {
   loom_cm_req req{};
   req.service_id = service_id;
   req.primary = path;
-  req.qp_num = new_qp_number();
+  req.qp_num = fresh_qpn();
   req.qp_type = IBV_QPT_RC;
   req.responder_resources = req.initiator_depth = 1;
   req.remote_cm_response_timeout = req.local_cm_response_timeout = kMinute;
@@ -86,7 +81,7 @@ loom_cm_req plain_req(uint64_t service_id, const loom_cm_path& path) {
 
 loom_cm_rep plain_rep() {
   loom_cm_rep rep{};
-  rep.qp_num = new_qp_number();
+  rep.qp_num = fresh_qpn();
   rep.responder_resources = rep.initiator_depth = 1;
   rep.rnr_retry_count = 7;
   return rep;

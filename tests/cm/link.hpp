@@ -39,9 +39,8 @@ struct Link {
   int gid_index = 0;
 };
 
-// These do not repeat in a guest's life, so no test meets what another left in time-wait.
+// Unique to this process, so no test meets what another left in time-wait.
 uint64_t new_service_id();
-uint32_t new_qp_number();
 
 Bytes pattern(size_t size, uint64_t seed = 1);
 Bytes data_of(const loom_cm_report& report);

@@ -60,7 +60,7 @@ TEST_P(Listen, AServiceIdIsFreeOnceItsListenerIsGone) {
   EXPECT_EQ(rejection_of(req), kNoSuchService);
   listener = cm::Id(server_events);
   listener.listen(req.service_id);
-  req.qp_num = new_qp_number();
+  req.qp_num = fresh_qpn();
   connect();
 }
 

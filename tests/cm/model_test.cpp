@@ -16,8 +16,6 @@ namespace {
 using Model = OnEachLink;
 LOOM_ON_EACH_LINK(Model);
 
-constexpr int kThreads = 4;
-
 using States = std::set<loom_cm_state>;
 const States kConnected = {LOOM_CM_ESTABLISHED, LOOM_CM_LAP_SENT, LOOM_CM_LAP_RCVD};
 
@@ -258,22 +256,13 @@ class Walk {
   std::string history_;
 };
 
-void in_threads(const std::function<void(uint64_t seed)>& body) {
-  const uint64_t first = seed();
-  std::vector<std::jthread> threads;
-  threads.reserve(kThreads);
-  for (int index = 0; index < kThreads; ++index) {
-    threads.emplace_back([&body, own = first + index] { EXPECT_NO_THROW(body(own)); });
-  }
-}
-
 TEST_P(Model, EveryCallDoesWhatItsStateSays) {
   const loom_cm_path alternate = link.path(on_roce() ? 1 : 2);
   // RoCE has no LAP, APR, migration or alternate attributes.
   const size_t possible = rules().size() - (on_roce() ? 4 : 0);
   std::mutex lock;
   std::set<std::string> succeeded;
-  in_threads([&](uint64_t own_seed) {
+  on_seeded_threads([&](uint64_t own_seed) {
     Walk walk(own_seed, on_roce(), req.primary, alternate);
     for (int count = 1; count < 500 && !HasFailure(); ++count) {
       walk.run_connection();
@@ -364,7 +353,7 @@ TEST_P(Model, ThreadsThatShareIdsSeeEventsInOrder) {
   Arguments with{new_service_id(), req.primary, link.path(on_roce() ? 1 : 2), {}, true, 12};
   with.path.packet_life_time = kMillisecond;
   Scrum scrum(with);
-  in_threads([&](uint64_t own_seed) {
+  on_seeded_threads([&](uint64_t own_seed) {
     std::mt19937_64 random(own_seed);
     for (int count = 0; count < 800 && !HasFailure(); ++count) {
       const int error = errno_of([&] { scrum.act(random); }).value;

@@ -32,9 +32,11 @@ class Guests:
 
     def machine(self, **changes):
         # KASAN watches the heap by itself.
-        heap = "kmemleak=on" if "KASAN" in self.kernel.options() else "slub_debug=FZP"
+        kasan = "KASAN" in self.kernel.options()
+        heap = "kmemleak=on" if kasan else "slub_debug=FZP"
         arguments = f"{heap} {changes.pop('boot_arguments', '')}"
         env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+        env["LOOM_KASAN"] = str(int(kasan))
         machine = Machine(self.kernel, self.options.stock, boot_arguments=arguments, env=env)
         return dataclasses.replace(machine, **changes)
 

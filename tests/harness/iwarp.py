@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from .links import AWAIT_TCP_LISTENER, PORTS
+from .conversation import AWAIT_TCP_LISTENER, converse
 
 
 @contextmanager
@@ -22,47 +22,10 @@ def settings(guest, **values):
             write(before)
 
 
-def serve(guest, words, port, prefix=()):
-    """Start a server, and return it once an RDMA id listens on `port`."""
-    server = guest.start([*prefix, *words])
-    guest.run([*prefix, "sh", "-c", AWAIT_TCP_LISTENER, "sh", port])
-    return server
-
-
-def _is_deaf(server, port, caller):
-    """Whether an in-tree server leaves input unread while `caller` waits.
-
-    That driver sends its MPA reply before it hooks the socket, and misses data that comes between.
-    """
-    unread = 0
-    for _ in range(12 if server.machine.stock else 0):
-        if caller.channel.wait(lambda: caller.status is not None, 10):
-            break
-        sockets = server.run(["ss", "-Htn", "state", "established", f"sport = :{port}"]).stdout
-        unread = unread + 1 if any(int(line.split()[0]) for line in sockets.splitlines()) else 0
-        if unread == 2:
-            return True
-    return False
-
-
-def converse(server, server_words, client, client_words, port, prefixes=((), ()), timeout=180):
-    """Both programs must succeed. Returns the client's result."""
-    for tries_left in reversed(range(3)):
-        with (
-            serve(server, server_words, port, prefixes[0]) as process,
-            client.start([*prefixes[1], *client_words]) as caller,
-        ):
-            if not (tries_left and _is_deaf(server, port, caller)):
-                result = caller.wait(timeout)
-                process.wait()
-                return result
-
-
 def rping(server, client, address, *, bind=None, count=5, size=1000, prefixes=((), ())):
     """Run rping, which checks the data that it moves with SEND, READ and WRITE."""
-    port = next(PORTS)
-    common = ["-p", port, "-C", count, "-S", size, "-V"]
+    common = ["-C", count, "-S", size, "-V"]
     serving = ["rping", "-s", "-a", bind or address, *common]
     calling = ["rping", "-c", "-v", "-a", address, *common]
-    result = converse(server, serving, client, calling, port, prefixes, timeout=120)
-    assert result.stdout.count("ping data: rdma-ping-") == count, result.output[-2000:]
+    _, output = converse(server, serving, client, calling, AWAIT_TCP_LISTENER, prefixes)
+    assert output.count("ping data: rdma-ping-") == count, output[-2000:]

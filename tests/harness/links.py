@@ -1,15 +1,12 @@
-"""A guest's RDMA links, and a stock server and client that talk over one."""
+"""A guest's RDMA links, for tests that run on each kind."""
 
-import itertools
 from dataclasses import dataclass
 
 import pytest
 from loomvm.guest import Guest
 
-# No port is used twice, so that TCP's time-wait never gets in the way.
-PORTS = itertools.count(21000)
-AWAIT_CM_LISTENER = 'until rdma resource show cm_id | grep -q "LISTEN.*:$1 "; do sleep 0.1; done'
-AWAIT_TCP_LISTENER = 'until ss -Hltn "sport = $1" | grep -q .; do sleep 0.1; done'
+from . import conversation
+from .conversation import AWAIT_CM_LISTENER
 
 
 @dataclass(frozen=True)
@@ -25,28 +22,11 @@ class Link:
         """On the fabric it is on the other HCA, so that traffic crosses the switch."""
         return self["ADDR2" if self.kind == "ib" else "ADDR"]
 
-    def serve(self, command, port, await_listener=AWAIT_CM_LISTENER):
-        """Start a server, and return once it listens."""
-        server = self.guest.start(command)
-        try:
-            self.guest.run(["sh", "-c", await_listener, "sh", port])
-        finally:
-            assert server.status is None, server.result()
-        return server
+    def serve(self, command, port):
+        return conversation.serve(self.guest, command, port)
 
-    def converse(self, server, client, port_option="-p", await_listener=AWAIT_CM_LISTENER):
-        """Run both on a new port, and return what each printed. Both must succeed."""
-        port = next(PORTS)
-
-        def on_port(command):
-            return [command[0], port_option, port, *command[1:]]
-
-        with self.serve(on_port(server), port, await_listener) as process:
-            try:
-                client_output = self.guest.run(on_port(client), 120).output
-                return process.wait().output, client_output
-            finally:
-                print(process.result())
+    def converse(self, server, client, await_listener=AWAIT_CM_LISTENER):
+        return conversation.converse(self.guest, server, self.guest, client, await_listener)
 
 
 def on(*kinds):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 from harness import iwarp
-from harness.links import PORTS
+from harness.conversation import AWAIT_TCP_LISTENER, converse
 
 NETEM = "loss 2% delay 1ms reorder 10%"
 
@@ -29,14 +29,10 @@ def roles(request, guests):
     return guests if request.param == "serving" else guests[::-1]
 
 
-def both_ends(roles, server_words, client_words):
-    """Returns the output of the client. PORT and HOST in the words are filled in."""
+def both_ends(roles, serving, calling):
+    """Returns the output of the client."""
     server, client = roles
-    port = next(PORTS)
-    known = {"PORT": port, "HOST": server.env["LOOM_SIW_ADDR"]}
-    serving = [known.get(word, word) for word in server_words]
-    calling = [known.get(word, word) for word in client_words]
-    return iwarp.converse(server, serving, client, calling, port).stdout
+    return converse(server, serving, client, calling, AWAIT_TCP_LISTENER, timeout=180)[1]
 
 
 def test_rping(roles):
@@ -46,8 +42,8 @@ def test_rping(roles):
 
 
 def ucmatose(roles):
-    common = ["ucmatose", "-p", "PORT", "-c", "3", "-C", "20", "-S", "3001"]
-    assert "return status 0" in both_ends(roles, [*common, "-b", "HOST"], [*common, "-s", "HOST"])
+    common, host = ["ucmatose", "-c", 3, "-C", 20, "-S", 3001], roles[0].env["LOOM_SIW_ADDR"]
+    assert "return status 0" in both_ends(roles, [*common, "-b", host], [*common, "-s", host])
 
 
 def test_ucmatose(roles):
@@ -56,8 +52,9 @@ def test_ucmatose(roles):
 
 @pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw", "ib_read_bw"])
 def test_perftest(roles, program):
-    common = [program, "-R", "-F", "-d", "siw0", "-p", "PORT", "-s", "70000", "-n", "30", "-t", "8"]
-    assert re.search(r"^\s*70000\s+30\s", both_ends(roles, common, [*common, "HOST"]), re.M)
+    common = [program, "-R", "-F", "-d", "siw0", "-s", 70000, "-n", 30, "-t", 8]
+    output = both_ends(roles, common, [*common, roles[0].env["LOOM_SIW_ADDR"]])
+    assert re.search(r"^\s*70000\s+30\s", output, re.MULTILINE), output
 
 
 @pytest.mark.parametrize("setting", [{"peer_to_peer": 1}, {"large_fpdus": 0}], ids=min)

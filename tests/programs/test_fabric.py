@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from harness.links import AWAIT_TCP_LISTENER, on
+from harness.conversation import AWAIT_TCP_LISTENER
+from harness.links import on
 
 ROUNDS = 50
 

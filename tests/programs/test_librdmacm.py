@@ -4,7 +4,8 @@ import re
 import signal
 
 import pytest
-from harness.links import PORTS, Link, on
+from harness.conversation import PORTS
+from harness.links import Link, on
 
 PINGS = 20
 

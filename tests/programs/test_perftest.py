@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from harness.links import AWAIT_CM_LISTENER, AWAIT_TCP_LISTENER, on
+from harness.conversation import AWAIT_CM_LISTENER, AWAIT_TCP_LISTENER
+from harness.links import on
 from loomvm.host import LoomError
 
 # The latency tests spin at both ends, which is slow when the host has no CPU to spare.

@@ -11,7 +11,7 @@
 
 #include "loom/sa_client.hpp"
 #include "loom/ucma.hpp"
-#include "support/support.hpp"
+#include "support/setting.hpp"
 
 namespace loom::test {
 
@@ -63,18 +63,12 @@ class Registered {
 };
 
 // Points the kernel at another SA for as long as it lives.
-class RoceSa {
- public:
-  explicit RoceSa(const std::string& address) { write_file(sa::kRoceSaParameter, address + "\n"); }
-  RoceSa(const RoceSa&) = delete;
-  ~RoceSa() { EXPECT_NO_THROW(write_file(sa::kRoceSaParameter, before_ + "\n")); }
-
- private:
-  std::string before_ = read_file(sa::kRoceSaParameter);
+struct RoceSa : Setting {
+  explicit RoceSa(const std::string& address) : Setting(sa::kRoceSaParameter, address + "\n") {}
 };
 
 // Makes the kernel seek the SA on the link of the sa_spare set-up, where none runs yet.
-class SpareLink {
+class SaLink {
  public:
   static constexpr const char* kDevice = "rxe_sa";
   static constexpr const char* kNetdev = "sa0";
@@ -82,11 +76,11 @@ class SpareLink {
   static constexpr const char* kAddress6 = "2001:db8:5a::1";
   static constexpr const char* kLinkLocal = "fe80::5a";
 
-  SpareLink() {
+  SaLink() {
     EXPECT_TRUE(eventually([] { return read_file(sysfs() + "/ports/1/state") == "4: ACTIVE"; }));
   }
-  SpareLink(const SpareLink&) = delete;
-  ~SpareLink() {
+  SaLink(const SaLink&) = delete;
+  ~SaLink() {
     if (std::filesystem::exists(sysfs())) return;
     EXPECT_EQ(try_run({"rdma", "link", "add", kDevice, "type", "rxe", "netdev", kNetdev}).status,
               0);
@@ -114,7 +108,7 @@ class SpareServer {
  public:
   explicit SpareServer(const Words& options = {}) {
     const std::string pid_file = "/tmp/spare-sa.pid";
-    Words words{"loom-sa", "serve", "--device", SpareLink::kDevice, "--daemon", pid_file};
+    Words words{"loom-sa", "serve", "--device", SaLink::kDevice, "--daemon", pid_file};
     words.insert(words.end(), options.begin(), options.end());
     run(words);
     pid_ = std::stoi(read_file(pid_file));

@@ -19,7 +19,7 @@ struct QueryOptions {
   uint64_t mask = 0;
   std::chrono::milliseconds timeout = kDeadline;
   bool release_in_callback = false;
-  const char* netdev = SpareLink::kNetdev;
+  const char* netdev = SaLink::kNetdev;
   uint32_t port = 1;
 };
 
@@ -67,7 +67,7 @@ class KernelQueryTest : public testing::Test {
     return make_records("scripted", count, sa::parse_gid("2001:db8::7"));
   }
 
-  SpareLink link;
+  SaLink link;
   ScriptedSa server;
 };
 

@@ -40,8 +40,8 @@ TEST_F(Query, ALostRequestIsRepeatedAndTheFirstMayStillBeAnswered) {
 }
 
 TEST_F(Query, OnlyTheSaThatWasAskedCanAnswer) {
-  const verbs::Context device(SpareLink::kDevice);
-  const sa::Gid stranger = sa::parse_gid(SpareLink::kLinkLocal);
+  const verbs::Context device(SaLink::kDevice);
+  const sa::Gid stranger = sa::parse_gid(SaLink::kLinkLocal);
   uint8_t index = 0;
   while (index < 16 && std::bit_cast<sa::Gid>(device.gid(index)) != stranger) ++index;
 
@@ -106,7 +106,7 @@ TEST_F(Query, RemovingTheDeviceEndsItsQueries) {
   const KernelQuery receiving({.timeout = 4 * kDeadline});
   server.open(segments_of(server.next_request(), table(3)));
   const KernelQuery waiting({.timeout = 4 * kDeadline});
-  SpareLink::remove_device();
+  SaLink::remove_device();
   EXPECT_THAT(receiving.outcome(), FailsWith(ENODEV));
   EXPECT_THAT(waiting.outcome(), FailsWith(ENODEV));
 }
@@ -142,10 +142,10 @@ TEST_F(Query, AnSaThatIsNoNeighbourIsUnreachable) {
 }
 
 TEST_F(Query, TheSaMayHaveALinkLocalAddress) {
-  const RoceSa link_local(SpareLink::kLinkLocal);
+  const RoceSa link_local(SaLink::kLinkLocal);
   const KernelQuery query;
   const sa::Mad request = server.next_request();
-  EXPECT_THAT(request.peer.gid, testing::ElementsAreArray(sa::parse_gid(SpareLink::kLinkLocal)));
+  EXPECT_THAT(request.peer.gid, testing::ElementsAreArray(sa::parse_gid(SaLink::kLinkLocal)));
   server.stream(segments_of(request, table(2)));
   EXPECT_EQ(query.records(), table(2));
 }

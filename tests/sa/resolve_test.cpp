@@ -157,10 +157,10 @@ class OnSpareLink : public OnOurUcma {
  protected:
   void ask() { id.resolve_service({.name = "spare"}); }
 
-  SpareLink link;
-  Records records = make_records("spare", 3, sa::parse_gid(SpareLink::kAddress));
+  SaLink link;
+  Records records = make_records("spare", 3, sa::parse_gid(SaLink::kAddress));
   Channel channel;
-  Id id = bound_id(channel, SpareLink::kAddress);
+  Id id = bound_id(channel, SaLink::kAddress);
 };
 
 TEST_F(OnSpareLink, AStoppedSaIsATimeoutAndTheIdMayTryAgain) {
@@ -170,7 +170,7 @@ TEST_F(OnSpareLink, AStoppedSaIsATimeoutAndTheIdMayTryAgain) {
   EXPECT_THAT(next_failure(channel), FailsWith(ETIMEDOUT));
 
   server.emplace();
-  const Registered service(SpareLink::port(), records);
+  const Registered service(SaLink::port(), records);
   ask();
   EXPECT_EQ(next_records(id), records);
 }
@@ -211,7 +211,7 @@ TEST_F(OnSpareLink, TheAnswerFollowsAMigratedId) {
 
 TEST_F(OnSpareLink, TheDeviceMayGoDuringAQuery) {
   ask();
-  SpareLink::remove_device();
+  SaLink::remove_device();
   ucma::Event event = channel.next_event();
   if (event.event == LOOM_UCM_EVENT_ADDRINFO_ERROR) event = channel.next_event();
   EXPECT_EQ(event.event, LOOM_UCM_EVENT_DEVICE_REMOVAL);
@@ -220,7 +220,7 @@ TEST_F(OnSpareLink, TheDeviceMayGoDuringAQuery) {
 
 TEST_F(OnSpareLink, ServeCanRefuseTheFirstRequest) {
   const SpareServer server({"--refuse", "denied", "--fault-count", "1"});
-  const Registered service(SpareLink::port(), records);
+  const Registered service(SaLink::port(), records);
   ask();
   EXPECT_THAT(next_failure(channel), FailsWith(EACCES));
   ask();
@@ -230,19 +230,19 @@ TEST_F(OnSpareLink, ServeCanRefuseTheFirstRequest) {
 TEST_F(OnSpareLink, ServeCanDropRequests) {
   {
     const SpareServer server({"--drop"});
-    const Registered service(SpareLink::port(), records);
+    const Registered service(SaLink::port(), records);
     ask();
     EXPECT_THAT(next_failure(channel), FailsWith(ETIMEDOUT));
   }
   const SpareServer server({"--drop", "--fault-count", "1"});
-  const Registered service(SpareLink::port(), records);
+  const Registered service(SaLink::port(), records);
   ask();
   EXPECT_EQ(next_records(id), records);
 }
 
 TEST_F(OnSpareLink, ServeCanDelayItsAnswers) {
   const SpareServer server({"--delay", "800"});
-  const Registered service(SpareLink::port(), records);
+  const Registered service(SaLink::port(), records);
   const auto before = std::chrono::steady_clock::now();
   ask();
   EXPECT_EQ(next_records(id), records);

@@ -57,7 +57,7 @@ class ScriptedSa {
  private:
   sa::Mad receive();
 
-  sa::Agent agent_{SpareLink::port(), sa::Agent::Role::kSegmentServer};
+  sa::Agent agent_{SaLink::port(), sa::Agent::Role::kSegmentServer};
   std::set<uint64_t> seen_;
 };
 

@@ -106,21 +106,21 @@ TEST_F(Server, WhatItCannotDoItRefuses) {
 }
 
 TEST(Preload, ServeStartsWithTheRecordsOfItsFile) {
-  const SpareLink link;
+  const SaLink link;
   write_file("/tmp/preload.toml", R"(service = [
     {name = "b", address = "192.0.2.2", id = 2, data32 = [5]},
     {name = "a", address = "192.0.2.1", id = 1},
   ])");
   const SpareServer server({"--file", "/tmp/preload.toml"});
-  EXPECT_EQ(sa::Client(SpareLink::port(), {}, kDeadline).get_table({}, 0),
+  EXPECT_EQ(sa::Client(SaLink::port(), {}, kDeadline).get_table({}, 0),
             (Records{{.id = 2, .gid = sa::parse_gid("192.0.2.2"), .name = "b", .data32 = {5}},
                      {.id = 1, .gid = sa::parse_gid("192.0.2.1"), .name = "a"}}));
 }
 
 TEST(Silence, TheClientTimesOut) {
-  const SpareLink link;
+  const SaLink link;
   const SpareServer server({"--drop"});
-  sa::Client client(SpareLink::port(), {}, std::chrono::milliseconds(300));
+  sa::Client client(SaLink::port(), {}, std::chrono::milliseconds(300));
   EXPECT_THAT([&] { client.get_table({}, 0); }, FailsWith(ETIMEDOUT));
 }
 

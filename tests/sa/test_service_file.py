@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from loomvm.host import BUILD
+from loomvm.userspace import PROGRAMS
 
 FILE = """\
 version = 1
@@ -39,7 +39,7 @@ def check(tmp_path):
     def run(content, *options):
         data = content if isinstance(content, bytes) else content.encode()
         (tmp_path / "services.toml").write_bytes(data)
-        command = [BUILD / "user/bin/loom-sa", "check", "services.toml", *options]
+        command = [PROGRAMS / "loom-sa", "check", "services.toml", *options]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
 
     return run

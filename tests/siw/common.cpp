@@ -75,15 +75,6 @@ std::string Setting::path(const std::string& name, const std::string& link) {
   return "/sys/class/infiniband/" + link + "/" + name;
 }
 
-Setting::Setting(const std::string& name, int value, const std::string& link)
-    : path_(path(name, link)), before_(read_file(path_)) {
-  write_file(path_, std::to_string(value));
-}
-
-Setting::~Setting() {
-  EXPECT_THAT([&] { write_file(path_, before_); }, Succeeds());
-}
-
 Counters::Counters(const std::string& link)
     : folder_("/sys/class/infiniband/" + link + "/ports/1/hw_counters/") {
   // Otherwise the core answers from a cache.

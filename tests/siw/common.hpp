@@ -9,6 +9,7 @@
 #include <loom/pair.hpp>
 
 #include "bytes.hpp"
+#include "support/setting.hpp"
 #include "support/support.hpp"
 
 inline void PrintTo(const ibv_wc& completion, std::ostream* out) {
@@ -85,18 +86,12 @@ struct Mapping {
 std::vector<Mapping> mapped_queues();
 
 // Changes a setting of a link for as long as it lives.
-class Setting {
+class Setting : test::Setting {
  public:
-  Setting(const std::string& name, int value, const std::string& link = device());
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting();
+  Setting(const std::string& name, int value, const std::string& link = device())
+      : test::Setting(path(name, link), std::to_string(value)) {}
 
   static std::string path(const std::string& name, const std::string& link = device());
-
- private:
-  std::string path_;
-  std::string before_;
 };
 
 // How far each of a link's counters has moved since this was made.

@@ -1,66 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 // Adding, watching, setting and deleting links.
 // Needs: siw
-#include <unistd.h>
-
 #include <set>
 
 #include "common.hpp"
+#include "support/netdev.hpp"
 
 namespace loom::siw {
 namespace {
 
+using test::link_exists;
+using test::Netdev;
+using test::RdmaLink;
 using testing::HasSubstr;
-
-bool link_exists(const std::string& name) {
-  return access(("/sys/class/infiniband/" + name).c_str(), F_OK) == 0;
-}
-
-// A link that goes with the test, unless the test has deleted it.
-struct Link {
-  Link(std::string link, const std::string& netdev) : name(std::move(link)) {
-    run({"rdma", "link", "add", name, "type", "siw", "netdev", netdev});
-  }
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-  ~Link() {
-    if (link_exists(name)) try_run({"rdma", "link", "del", name});
-  }
-
-  std::string name;
-};
-
-// A network device, which is down and has no address.
-struct Netdev {
-  Netdev(std::string device, const std::vector<std::string>& command) : name(std::move(device)) {
-    run(command);
-  }
-  explicit Netdev(const std::string& device)
-      : Netdev(device, {"ip", "link", "add", device, "type", "dummy"}) {}
-  Netdev(const Netdev&) = delete;
-  Netdev& operator=(const Netdev&) = delete;
-  ~Netdev() { try_run({"ip", "link", "del", name}); }
-
-  void set(const std::vector<std::string>& words) const {
-    std::vector<std::string> command{"ip", "link", "set", name};
-    command.insert(command.end(), words.begin(), words.end());
-    run(command);
-  }
-
-  std::string name;
-};
 
 struct SpareLink : testing::Test {
   static constexpr const char* kHost = "203.0.113.77";
 
   void SetUp() override {
-    netdev.set({"up"});
-    run({"ip", "address", "add", std::string(kHost) + "/32", "dev", netdev.name});
-    link.emplace("spare", netdev.name);
+    netdev.bring_up(std::string(kHost) + "/32");
+    link.emplace("spare", "siw", netdev.name);
   }
 
   Netdev netdev{"spare0"};
-  std::optional<Link> link;
+  std::optional<RdmaLink> link;
 };
 
 struct Deletion {
@@ -187,11 +150,12 @@ TEST(Identity, EachKindOfNetdevGivesAGuidOfItsOwn) {
   const Netdev dummy("spare0");
   const Netdev tun("spare1", {"ip", "tuntap", "add", "spare1", "mode", "tun"});
   const Netdev other_tun("spare2", {"ip", "tuntap", "add", "spare2", "mode", "tun"});
-  const std::array links{Link("on-lo", "lo"), Link("on-dummy", dummy.name),
-                         Link("on-tun", tun.name), Link("on-tun2", other_tun.name)};
+  const std::array links{RdmaLink("on-lo", "siw", "lo"), RdmaLink("on-dummy", "siw", dummy.name),
+                         RdmaLink("on-tun", "siw", tun.name),
+                         RdmaLink("on-tun2", "siw", other_tun.name)};
 
   std::set<uint64_t> guids{0, Context(device()).query().node_guid};
-  for (const Link& link : links) {
+  for (const RdmaLink& link : links) {
     const Context context(link.name);
     EXPECT_TRUE(guids.insert(context.query().node_guid).second) << link.name;
     EXPECT_NE(context.gid().global.interface_id, 0U) << link.name;
@@ -226,10 +190,19 @@ TEST_F(SpareLink, ItCountsItsOwnTraffic) {
 }
 
 TEST_F(SpareLink, ASettingIsItsOwnAndRefusesNonsense) {
-  const std::map<std::string, std::string> one_over{
-      {"crc", "2"},         {"large_fpdus", "2"},      {"peer_to_peer", "2"},
-      {"mpa_version", "3"}, {"recv_wait_ms", "60001"}, {"handshake_timeout_ms", "0"}};
-  for (const auto& [name, bad] : one_over) {
+  const std::multimap<std::string, std::string> out_of_range{{"crc", "2"},
+                                                             {"large_fpdus", "2"},
+                                                             {"peer_to_peer", "2"},
+                                                             {"mpa_version", "0"},
+                                                             {"mpa_version", "3"},
+                                                             {"recv_wait_ms", "60001"},
+                                                             {"handshake_timeout_ms", "9"},
+                                                             {"handshake_timeout_ms", "600001"},
+                                                             {"max_handshakes", "0"},
+                                                             {"max_handshakes", "65537"},
+                                                             {"max_closing", "0"},
+                                                             {"max_closing", "65537"}};
+  for (const auto& [name, bad] : out_of_range) {
     const std::string path = Setting::path(name, "spare");
     const std::string before = read_file(path);
     for (const std::string& text : {bad, std::string("-1"), std::string("maybe")}) {
@@ -250,13 +223,13 @@ TEST_F(SpareLink, ASettingIsItsOwnAndRefusesNonsense) {
 
 TEST(Tracing, ShowsTheStatesOfAConnection) {
   const std::string tracing = "/sys/kernel/tracing/";
-  write_file(tracing + "events/loom_siw/enable", "1");
+  write_file(tracing + "trace", "");
   {
+    const test::Setting enabled(tracing + "events/loom_siw/enable", "1");
     const CmPair pair(host());
     pair.client.qp.post(Send{});
     pair.server_channel.expect(RDMA_CM_EVENT_DISCONNECTED);
   }
-  write_file(tracing + "events/loom_siw/enable", "0");
 
   const std::string trace = read_file(tracing + "trace");
   for (const char* event : {"qp_state", "conn_state", "terminate"}) {

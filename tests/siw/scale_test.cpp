@@ -56,7 +56,7 @@ struct Scale : testing::Test {
   };
 
   void SetUp() override {
-    if (test::env("LOOM_KERNEL") == "debug") GTEST_SKIP() << "not applicable: KASAN holds memory";
+    if (test::on_kasan()) GTEST_SKIP() << "not applicable: KASAN holds memory";
     // Closed sockets would linger for a minute, and use up the ports.
     write_file(kLingering, "0");
   }

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 from harness import iwarp
-from harness.links import PORTS
+from harness.conversation import AWAIT_TCP_LISTENER, PORTS, serve
 from loomvm import modules
 
 ADD_LINK = "rdma link add siw0 type siw netdev eth0"
@@ -143,7 +143,7 @@ def test_unloading_leaves_nothing_even_under_traffic(reloading, rounds):
     for number in range(rounds):
         port = next(PORTS)
         common = ["-a", address, "-p", port, "-S", "60000", "-V"]
-        programs = [iwarp.serve(guest, ["rping", "-s", *common], port)]
+        programs = [serve(guest, ["rping", "-s", *common], port, AWAIT_TCP_LISTENER)]
         programs.append(guest.start(["rping", "-c", "-v", *common]))
         programs[1].wait_for_output("rdma-ping-3:")
 

@@ -1,15 +1,12 @@
 """The verbs that only kernel clients have. The cases are in tests/kernel/siw_client."""
 
-import pytest
+import re
 
-CASES = [
-    "new_key",
-    "local_invalidate",
-    "send_with_invalidate",
-    "read_with_invalidate",
-    "srq_resize",
-    "after_the_end",
-]
+import pytest
+from loomvm.host import SOURCE
+
+CLIENT = SOURCE / "tests/kernel/siw_client/client.c"
+CASES = re.findall(r'^\t\{ "(\w+)", \1 \},$', CLIENT.read_text(), re.MULTILINE)
 
 
 @pytest.mark.needs("siw")

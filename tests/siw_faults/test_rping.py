@@ -1,8 +1,7 @@
 """The example of docs/siw.md: a fault against an unmodified program."""
 
 import pytest
-from harness import iwarp
-from harness.links import PORTS
+from harness.conversation import PORTS, serve
 
 
 @pytest.mark.needs("siw")
@@ -10,7 +9,7 @@ def test_rping_reports_the_chosen_status(guest):
     control = f"/sys/class/infiniband/{guest.env['LOOM_SIW_DEV']}/fault_fail_wr"
     port = next(PORTS)
     common = ["-a", guest.env["LOOM_SIW_ADDR"], "-p", port, "-C", "10", "-v"]
-    server = iwarp.serve(guest, ["rping", "-s", *common], port)
+    server = serve(guest, ["rping", "-s", *common], port)
     try:
         # A ping is six requests, of which the client posts the first.
         guest.run(f"echo 13 10 > {control}")

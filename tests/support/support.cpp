@@ -8,8 +8,10 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <future>
 #include <iostream>
 #include <loom/fd.hpp>
 #include <random>
@@ -46,11 +48,25 @@ std::string env(const char* name) {
 
 bool on_stock() { return env("LOOM_STOCK") == "1"; }
 
+bool on_kasan() { return env("LOOM_KASAN") == "1"; }
+
 std::uint64_t seed() {
   const char* given = std::getenv("LOOM_SEED");
   const std::uint64_t value = given != nullptr ? std::stoull(given) : std::random_device()();
   std::cout << "To repeat this run, set LOOM_SEED=" << value << std::endl;
   return value;
+}
+
+void on_seeded_threads(const std::function<void(std::uint64_t seed)>& body) {
+  std::uint64_t next = seed();
+  std::array<std::future<void>, 4> threads;
+  for (auto& thread : threads) thread = std::async(std::launch::async, body, next++);
+  for (auto& thread : threads) thread.get();
+}
+
+std::uint32_t fresh_qpn() {
+  static std::atomic<std::uint32_t> next{0x1'0000 + std::random_device()() % 0xe0'0000};
+  return next++;
 }
 
 bool eventually(const std::function<bool()>& condition, std::chrono::milliseconds timeout) {
@@ -120,9 +136,8 @@ void in_child(const std::function<void()>& body) {
   EXPECT_EQ(wait_for(pid), 0) << "the child process failed";
 }
 
-void as_user(const std::function<void()>& body, const std::function<void()>& prepare) {
+void as_user(const std::function<void()>& body) {
   in_child([&] {
-    if (prepare) prepare();
     check(::setgroups(0, nullptr), "setgroups");
     check(::setgid(kNobody), "setgid");
     check(::setuid(kNobody), "setuid");

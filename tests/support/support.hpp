@@ -27,8 +27,14 @@ inline constexpr uid_t kNobody = 65534;
 std::string env(const char* name);
 // Whether the in-tree rdma_ucm and siw serve this guest, in place of ours.
 bool on_stock();
+// Whether the kernel has KASAN, which keeps freed memory for a while and does not poison the slab.
+bool on_kasan();
 // LOOM_SEED if that is set, or else a new seed. It is printed, so that a failure shows it.
 std::uint64_t seed();
+// Runs `body` on four threads, each with a seed of its own, and passes on what they throw.
+void on_seeded_threads(const std::function<void(std::uint64_t seed)>& body);
+// For connections with no QP: ib_cm takes a number that it has seen lately for a stale connection.
+std::uint32_t fresh_qpn();
 
 // Asks again until `condition` holds. For a state that raises no event.
 bool eventually(const std::function<bool()>& condition,
@@ -49,8 +55,8 @@ void write_file(const std::string& path, const std::string& text);
 
 // Runs `body` in a child process. Its failures and exceptions fail the test.
 void in_child(const std::function<void()>& body);
-// The same as an ordinary user. `prepare` runs first, in the child, as root.
-void as_user(const std::function<void()>& body, const std::function<void()>& prepare = {});
+// The same as an ordinary user.
+void as_user(const std::function<void()>& body);
 
 // An errno value, or 0, that prints by name.
 struct Errno {
@@ -59,8 +65,8 @@ struct Errno {
 };
 std::ostream& operator<<(std::ostream& out, Errno error);
 
-// The errno of a call that returned -1 or null, of a std::error_code, or of the
-// std::system_error that a callable throws; 0 for a success.
+// The errno of a call that returned -1 or null, or of the std::system_error that a callable
+// throws; 0 for a success.
 template <typename Outcome>
 Errno errno_of(const Outcome& outcome) {
   if constexpr (std::is_invocable_v<const Outcome&>) {
@@ -72,8 +78,6 @@ Errno errno_of(const Outcome& outcome) {
     }
   } else if constexpr (std::is_pointer_v<Outcome>) {
     return {outcome == nullptr ? errno : 0};
-  } else if constexpr (std::is_same_v<Outcome, std::error_code>) {
-    return {outcome.value()};
   } else if constexpr (std::is_same_v<Outcome, Errno>) {
     return outcome;
   } else {
@@ -107,3 +111,7 @@ inline ErrnoMatcher FailsWith(int error) { return ErrnoMatcher(error); }
 inline ErrnoMatcher Succeeds() { return ErrnoMatcher(0); }
 
 }  // namespace loom::test
+
+// The statement throws this errno; with 0, that it does not throw.
+#define EXPECT_ERRNO(error, ...) \
+  EXPECT_EQ(::loom::test::errno_of([&] { (void)(__VA_ARGS__); }), ::loom::test::Errno{error})

@@ -211,7 +211,8 @@ TEST_F(Connect, ANewIdHasNoEventsUntilItIsAccepted) {
   Id passive = take_request();
   EXPECT_ERRNO(EINVAL, passive.inject(LOOM_UCM_EVENT_USER));
   active.destroy();
-  EXPECT_TRUE(eventually([&] { return thrown([&] { passive.init_qp_attr(IBV_QPS_RTR); }).value; }));
+  EXPECT_TRUE(
+      eventually([&] { return errno_of([&] { passive.init_qp_attr(IBV_QPS_RTR); }).value; }));
   EXPECT_FALSE(server.has_event(kQuiet));
   EXPECT_ERRNO(EINVAL, passive.accept(conn_param(fresh_qpn())));
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// Replies carry nothing of the kernel's. The guest fills new and freed slab objects with poison.
+// Replies carry nothing of the kernel's. Except under KASAN, the guest fills new and freed slab
+// objects with poison.
 // Needs: roce siw ib
 #include <cstring>
 

@@ -215,7 +215,7 @@ class Migrate : public Events {
     server.send(LOOM_UCM_CMD_MIGRATE_ID, command, out);
   }
   bool stayed() {
-    return thrown([&] { (void)id.local(); }).value == 0;
+    return errno_of([&] { (void)id.local(); }).value == 0;
   }
 
   uint32_t count = 0;
@@ -318,7 +318,8 @@ TEST_F(Limit, AFullQueueRefusesNewWorkButLosesNoNews) {
   newcomer.inject(kUser);
   EXPECT_ERRNO(ENOBUFS, newcomer.migrate(client));
   passive.disconnect();
-  ASSERT_TRUE(eventually([&] { return thrown([&] { active.init_qp_attr(IBV_QPS_RTS); }).value; }));
+  ASSERT_TRUE(
+      eventually([&] { return errno_of([&] { active.init_qp_attr(IBV_QPS_RTS); }).value; }));
   std::this_thread::sleep_for(kQuiet);  // Nothing shows an event's arrival behind others.
   client.expect(kUser);
   client.expect(kUser);

@@ -4,9 +4,7 @@
 #include <endian.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
-#include <random>
 
 namespace loom::test {
 namespace {
@@ -19,8 +17,6 @@ std::string private_text(const Param& param) {
 
 }  // namespace
 
-Errno thrown(const std::function<void()>& action) { return errno_of(action); }
-
 Setting module_parameter(const std::string& name, const std::string& value) {
   return {"/sys/module/loom_ucma/parameters/" + name, value};
 }
@@ -30,11 +26,6 @@ Address roce(uint16_t port) { return Address::ip(env("LOOM_ROCE_ADDR"), port); }
 Address roce6(uint16_t port) { return Address::ip(env("LOOM_ROCE_ADDR6"), port); }
 
 Address group(int number) { return Address::ip("239.1.1." + std::to_string(number)); }
-
-uint32_t fresh_qpn() {
-  static std::atomic<uint32_t> next{0x1'0000 + std::random_device()() % 0xe0'0000};
-  return next++;
-}
 
 std::string text_of(const loom_ucm_conn_param& param) { return private_text(param); }
 

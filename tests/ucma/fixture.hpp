@@ -9,10 +9,6 @@
 
 #include "support/setting.hpp"
 
-// The statement throws this errno; with 0, that it does not throw.
-#define EXPECT_ERRNO(error, ...) \
-  EXPECT_EQ(::loom::test::thrown([&] { (void)(__VA_ARGS__); }), ::loom::test::Errno{error})
-
 #define SKIP_ON_STOCK(reason) \
   if (::loom::test::on_stock()) GTEST_SKIP() << "not applicable: the stock module " reason
 
@@ -31,8 +27,6 @@ inline constexpr uint32_t kUdpQkey = 0x0123'4567;
 inline constexpr int kRejectNoListener = 8;
 inline constexpr int kRejectByConsumer = 28;
 
-Errno thrown(const std::function<void()>& action);
-
 // For a deliberate difference; docs/ucma.md lists each.
 template <typename Value>
 Value ours_or_stock(Value ours, Value stock) {
@@ -46,8 +40,6 @@ Address roce6(uint16_t port = 0);
 // A multicast group.
 Address group(int number = 1);
 
-// ib_cm takes a QP number that it has seen lately for a stale connection.
-uint32_t fresh_qpn();
 // The private data of an event, up to the padding.
 std::string text_of(const loom_ucm_conn_param& param);
 std::string text_of(const loom_ucm_ud_param& param);

@@ -133,7 +133,7 @@ class SlowMemory : public UcmaTest {
 
 TEST_F(SlowMemory, AHundredThousandIdsLeaveItWhereItStarted) {
   SKIP_ON_STOCK("walks the whole event queue for each id that it destroys");
-  if (std::filesystem::exists("/sys/kernel/debug/kmemleak")) {
+  if (on_kasan()) {
     GTEST_SKIP() << "not applicable: KASAN holds freed memory back, and kmemleak looks for leaks";
   }
   fill_and_empty(10'000);

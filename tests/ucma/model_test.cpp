@@ -2,7 +2,6 @@
 // Random commands from several threads. LOOM_SEED repeats each thread's choices.
 // Needs: roce
 #include <deque>
-#include <future>
 #include <list>
 #include <mutex>
 #include <random>
@@ -12,19 +11,6 @@
 
 namespace loom::test {
 namespace {
-
-constexpr int kThreads = 4;
-
-template <typename Body>
-void on_threads(Body body) {
-  const uint64_t first_seed = seed();
-  std::vector<std::future<void>> threads;
-  threads.reserve(kThreads);
-  for (int i = 0; i < kThreads; ++i) {
-    threads.push_back(std::async(std::launch::async, body, first_seed + i));
-  }
-  for (auto& thread : threads) thread.get();
-}
 
 // One thread's two files, with a model that predicts each errno, each event and each count.
 class Walker {
@@ -76,7 +62,7 @@ class Walker {
 
   // The command must succeed if `allowed`, and be EINVAL if not.
   static bool attempt(bool allowed, const std::function<void()>& command) {
-    EXPECT_EQ(thrown(command), Errno{allowed ? 0 : EINVAL});
+    EXPECT_EQ(errno_of(command), Errno{allowed ? 0 : EINVAL});
     return allowed;
   }
 
@@ -219,7 +205,7 @@ class Property : public UcmaTest {};
 
 TEST_F(Property, EachCommandDoesWhatTheModelSays) {
   std::atomic<int> connections = 0;
-  on_threads([&](uint64_t seed) {
+  on_seeded_threads([&](uint64_t seed) {
     Walker walker(seed);
     walker.walk(1000);
     connections += walker.connections();
@@ -237,7 +223,7 @@ class Brawl {
     std::mt19937_64 random(seed);
     for (int step = 0; step < steps; ++step) {
       const uint64_t move = random() % 24;
-      const Errno error = thrown([&] { play(move, random); });
+      const Errno error = errno_of([&] { play(move, random); });
       ASSERT_TRUE(kExpected.contains(error.value)) << "move " << move << " gives " << error;
     }
   }
@@ -265,18 +251,19 @@ class Brawl {
 
   // Handles are reused, so any id may have had events, and none may be left to a destructor.
   void destroy(uint32_t handle) {
-    for (Channel& file : files_) thrown([&] { counted_ += Id(file, handle, 0).destroy(); });
+    for (Channel& file : files_) errno_of([&] { counted_ += Id(file, handle, 0).destroy(); });
   }
 
   void listen(Id id, std::atomic<uint32_t>& slot) {
     const uint32_t handle = id.release();
-    const Errno error = thrown([&] {
+    const Errno error = errno_of([&] {
       id.bind(service_);
       id.listen();
     });
     if (error.value == 0) return enter(handle, slot);
     remember(handle);
     destroy(handle);
+    throw_errno("listening", error.value);
   }
 
   void play(uint64_t move, std::mt19937_64& random) {
@@ -341,7 +328,7 @@ class Brawl {
 TEST_F(Property, RacingCommandsKeepEventsReportedExact) {
   SKIP_ON_STOCK("can use freed memory when the id of an unread request is destroyed");
   Brawl brawl;
-  on_threads([&](uint64_t seed) { brawl.fight(seed, 3000); });
+  on_seeded_threads([&](uint64_t seed) { brawl.fight(seed, 3000); });
   brawl.settle();
   EXPECT_EQ(ids_on(env("LOOM_ROCE_DEV")), 0U);
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "fixture.hpp"
+#include "support/netdev.hpp"
 
 namespace loom::test {
 namespace {
@@ -13,16 +14,8 @@ class Removal : public UcmaTest {
  protected:
   void SetUp() override {
     UcmaTest::SetUp();
-    run({"ip", "link", "add", "ucma0", "up", "type", "veth", "peer", "name", "ucma1"});
-    run({"ip", "link", "set", "ucma1", "up"});
-    run({"ip", "address", "add", local.host() + "/24", "dev", "ucma0"});
-    run({"rdma", "link", "add", "ucma_rxe", "type", "rxe", "netdev", "ucma0"});
-    ASSERT_TRUE(eventually([&] { return thrown([&] { bound(client, local); }).value == 0; }));
+    ASSERT_TRUE(eventually([&] { return errno_of([&] { bound(client, local); }).value == 0; }));
   }
-  void TearDown() override { run({"ip", "link", "del", "ucma0"}); }
-
-  // This returns only when every id has let go of the device.
-  static void remove_device() { run({"rdma", "link", "del", "ucma_rxe"}); }
 
   // The uids that got the event. Others may come before it.
   static std::set<uint64_t> told(Channel& channel) {
@@ -35,7 +28,8 @@ class Removal : public UcmaTest {
     return uids;
   }
 
-  Address local = Address::ip("198.18.0.1");
+  SpareRoce spare;
+  Address local = Address::ip(SpareRoce::kAddress);
 };
 
 TEST_F(Removal, EachIdOnTheDeviceIsToldOnceWithoutBeingWaitedFor) {
@@ -47,7 +41,7 @@ TEST_F(Removal, EachIdOnTheDeviceIsToldOnceWithoutBeingWaitedFor) {
   Id member = bound(client, local, LOOM_UCM_PS_UDP);
   member.join(group(), 1);
 
-  remove_device();
+  SpareRoce::remove_device();
   EXPECT_EQ(told(client), (std::set{active.uid(), waiting.uid(), member.uid()}));
   EXPECT_EQ(told(server), (std::set{listener.uid(), passive.uid()}));
   EXPECT_EQ(elsewhere.local().host(), roce().host());
@@ -57,7 +51,7 @@ TEST_F(Removal, AfterwardsTheIdCanOnlyBeDestroyed) {
   Id id = bound(client, local, LOOM_UCM_PS_UDP);
   const uint32_t membership = id.join(group(), 1);
   client.expect(LOOM_UCM_EVENT_MULTICAST_JOIN);
-  remove_device();
+  SpareRoce::remove_device();
   client.expect(LOOM_UCM_EVENT_DEVICE_REMOVAL);
 
   EXPECT_ERRNO(ENXIO, id.query_addr());
@@ -82,7 +76,7 @@ TEST_F(Removal, AWildcardListenerCarriesOnAndItsUnreadRequestIsDead) {
   const Id active = connecting(doomed, Address::ip(local.host(), port));
   ASSERT_TRUE(server.has_event(kDeadline));
 
-  remove_device();
+  SpareRoce::remove_device();
   Id passive = server.adopt(server.expect(LOOM_UCM_EVENT_CONNECT_REQUEST));
   EXPECT_ERRNO(ENXIO, passive.accept(conn_param(fresh_qpn())));
   EXPECT_EQ(passive.destroy(), 0U);
@@ -94,7 +88,7 @@ TEST_F(Removal, ItRacesSafelyWithCommandsAndWithClosing) {
     // The first failure is the device going away.
     return eventually([&] {
       Channel channel;
-      return 0 != thrown([&] {
+      return 0 != errno_of([&] {
                     for (int i = 0; i < 20; ++i) {
                       Id id = bound(channel, local);
                       id.listen();
@@ -107,7 +101,7 @@ TEST_F(Removal, ItRacesSafelyWithCommandsAndWithClosing) {
   auto first = std::async(std::launch::async, churn);
   auto second = std::async(std::launch::async, churn);
   EXPECT_EQ(first.wait_for(kQuiet), std::future_status::timeout);
-  remove_device();
+  SpareRoce::remove_device();
   EXPECT_TRUE(first.get());
   EXPECT_TRUE(second.get());
   EXPECT_ERRNO(ENODEV, bound(client, local));

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness.conversation import serve
 
 ALLOW_FAULTS = "/sys/module/loom_ucma/parameters/allow_faults"
 
@@ -15,11 +16,8 @@ def ours_only(pytestconfig):
 
 @pytest.mark.needs("roce")
 def test_rping_meets_an_injected_device_removal(guest):
-    server = guest.start(["rping", "-s", "-a", guest.env["LOOM_ROCE_ADDR"], "-p", "7479"])
-    listing = guest.run(
-        "until rdma resource show cm_id | grep -q 'LISTEN.*:7479'; do sleep 0.1; done;"
-        "grep cm_id /proc/$(pidof rping)/fdinfo/*"
-    ).stdout
+    server = serve(guest, ["rping", "-s", "-a", guest.env["LOOM_ROCE_ADDR"], "-p", 7479], 7479)
+    listing = guest.run("grep cm_id /proc/$(pidof rping)/fdinfo/*").stdout
     handle = re.search(r"cm_id:\t(\d+) local=\S+:7479$", listing, re.M)[1]
     guest.run(f"echo 1 >{ALLOW_FAULTS}")
     try:

@@ -79,7 +79,7 @@ def carry_out(plans: Sequence[Plan], results: Results, jobs: int) -> bool:
 
     def attempt(plan: Plan) -> bool:
         try:
-            bench_guests.carry_out(plan, results.samples)
+            bench_guests.take_samples(plan, results.samples)
         except LoomError as error:
             say(str(error))
             return False
@@ -105,7 +105,7 @@ def bench(args: argparse.Namespace) -> bool:
     def plans(chosen: Sequence[str]) -> list[Plan]:
         guests: dict[str, list[bench_guests.Column]] = {}
         for name in columns:
-            guests.setdefault(COLUMNS[name].drivers, []).append(COLUMNS[name])
+            guests.setdefault(COLUMNS[name].guest, []).append(COLUMNS[name])
         every = (Plan(kernel, group, chosen, routes, workloads) for group in guests.values())
         return list(filter(bench_guests.has_work, every))
 

@@ -23,7 +23,7 @@ SAMPLING = {
 @dataclass(frozen=True)
 class Column:
     name: str
-    drivers: str  # loom, stock or gso: columns that agree in this share a guest
+    guest: str  # loom, stock or gso: which siw its guest has. Columns that agree share one.
     transport: str = "rdma"
     set_up: str = ""
     link_type: str = ""
@@ -76,13 +76,13 @@ class Plan:
     workloads: Sequence[str]
 
     def machine(self) -> Machine:
-        drivers = self.columns[0].drivers
+        kind = self.columns[0].guest
         env = {}
-        if drivers != "loom" and any(column.set_up == "siw" for column in self.columns):
-            env["LOOM_STOCK_SIW"] = str(modules.stock_siw(self.kernel, gso=drivers == "gso"))
+        if kind != "loom" and any(column.set_up == "siw" for column in self.columns):
+            env["LOOM_STOCK_SIW"] = str(modules.stock_siw(self.kernel, gso=kind == "gso"))
         wall = "wall" in self.measures
         return Machine(
-            self.kernel, stock=drivers != "loom", cpus=2 if wall else 1, icount=not wall, env=env
+            self.kernel, stock=kind != "loom", cpus=2 if wall else 1, icount=not wall, env=env
         )
 
 
@@ -121,7 +121,7 @@ def has_work(plan: Plan) -> bool:
     return any(next(_jobs(plan, column), None) for column in plan.columns)
 
 
-def carry_out(plan: Plan, samples: dict[Key, list[float]]) -> None:
+def take_samples(plan: Plan, samples: dict[Key, list[float]]) -> None:
     """Add to `samples` as figures come in, so that a failure does not lose the earlier ones."""
     with Guest(plan.machine()) as guest:
         guest.run(VETH)

@@ -1,65 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 // Needs: cm ib
-// Memory that runs out, and a peer that sends what ib_cm never would.
+// A peer that sends what ib_cm never would.
 #include <endian.h>
 #include <infiniband/umad.h>
 
 #include <cstring>
 
 #include "link.hpp"
-#include "support/allocation.hpp"
 
 namespace loom::test {
 namespace {
-
-// Each call that allocates, once.
-void converse(const loom_cm_path& path, const loom_cm_path& alternate) {
-  const Bytes data = pattern(8);
-  const cm::Channel near;
-  const cm::Channel far;
-  const cm::Id listener(far);
-  const uint64_t service = new_service_id();
-  listener.listen(service);
-
-  const cm::Id asker(near);
-  asker.send_sidr_req(plain_sidr_req(service, path), data);
-  cm::Id(far, await(far, LOOM_CM_SIDR_REQ_RECEIVED)).send_sidr_rep({}, data);
-  await(near, LOOM_CM_SIDR_REP_RECEIVED);
-
-  const cm::Id refused(near);
-  refused.send_req(plain_req(service, path));
-  cm::Id(far, await(far, LOOM_CM_REQ_RECEIVED)).send_rej(plain_rej(), data);
-  await(near, LOOM_CM_REJ_RECEIVED);
-
-  const cm::Id client(near);
-  client.send_req(plain_req(service, path), data);
-  const cm::Id server(far, await(far, LOOM_CM_REQ_RECEIVED));
-  server.send_mra({kMinute, {}}, data);
-  await(near, LOOM_CM_MRA_RECEIVED);
-  server.send_rep(plain_rep(), data);
-  await(near, LOOM_CM_REP_RECEIVED);
-  server.established();
-  await(far, LOOM_CM_USER_ESTABLISHED);
-  client.send_rtu(data);
-  client.send_lap(plain_lap(alternate), data);
-  await(far, LOOM_CM_LAP_RECEIVED);
-  server.send_apr({}, data);
-  await(near, LOOM_CM_APR_RECEIVED);
-  client.migrate();
-  server.migrate();
-  client.send_dreq(data);
-  await(far, LOOM_CM_DREQ_RECEIVED);
-  server.send_drep(data);
-  await(near, LOOM_CM_DREP_RECEIVED);
-}
-
-TEST(Fault, EachAllocationCanFail) {
-  SKIP_WITHOUT_FAULT_INJECTION();
-  const Link link = Link::named("ib");
-  const loom_cm_path path = link.path(1);
-  const loom_cm_path alternate = link.path(2);
-  EXPECT_GT(fail_each_in_this_thread([&] { converse(path, alternate); }), 30);
-}
 
 // Sends CM messages that the test lays out byte by byte, from the client's first port.
 class RawPeer : public testing::Test, public Ends {
@@ -122,9 +72,9 @@ class RawPeer : public testing::Test, public Ends {
 
 TEST_F(RawPeer, AReqThatNoQpCouldServeIsNotReported) {
   constexpr uint8_t kReliableDatagram = 2;
-  send(kReq, req_body(new_qp_number(), kReliableDatagram, IBV_MTU_1024));
-  send(kReq, req_body(new_qp_number(), 0, IBV_MTU_4096 + 1));
-  const uint32_t good = new_qp_number();
+  send(kReq, req_body(fresh_qpn(), kReliableDatagram, IBV_MTU_1024));
+  send(kReq, req_body(fresh_qpn(), 0, IBV_MTU_4096 + 1));
+  const uint32_t good = fresh_qpn();
   send(kReq, req_body(good, 0, IBV_MTU_4096));
   EXPECT_EQ(await(server_events, LOOM_CM_REQ_RECEIVED).event.req.qp_num, good);
   EXPECT_FALSE(server_events.try_next(kQuiet));
@@ -132,7 +82,7 @@ TEST_F(RawPeer, AReqThatNoQpCouldServeIsNotReported) {
 
 TEST_F(RawPeer, ARejCannotClaimMoreInformationThanFits) {
   constexpr uint16_t kTimedOut = 4;
-  const uint32_t qp = new_qp_number();
+  const uint32_t qp = fresh_qpn();
   send(kReq, req_body(qp, 0, IBV_MTU_1024));
   await(server_events, LOOM_CM_REQ_RECEIVED);
 
