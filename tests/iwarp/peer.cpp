@@ -18,10 +18,12 @@ void set_option(const Fd& socket, int level, int name, const Value& value) {
   check(setsockopt(socket.get(), level, name, &value, sizeof(value)), "setsockopt");
 }
 
-// A fixed receive buffer lets a test stall the device by not reading.
 Fd new_socket(int family) {
   Fd socket(check(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+  // A fixed receive buffer lets a test stall the device by not reading.
   set_option(socket, SOL_SOCKET, SO_RCVBUF, 128 * 1024);
+  // rdma_cm may choose this port for a later test's listener, while TCP has it in TIME_WAIT.
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   return socket;
 }
 

@@ -294,6 +294,14 @@ TEST_F(Responder, GivesUpOnAPeerThatIsNeverReadyToReceive) {
   channel.expect(RDMA_CM_EVENT_DISCONNECTED);
 }
 
+TEST_F(Responder, ListensOnAPortThatAnEarlierPeerHasLeft) {
+  accept();
+  const Address left = end.value().id.peer_address();
+  peer.close();
+  expect_down();
+  EXPECT_ERRNO(0, CmId(channel).listen(left));
+}
+
 TEST_F(Responder, WaitsForOnlySoManyPeersToClose) {
   const Setting timeout("handshake_timeout_ms", 600000);
   const Setting limit("max_closing", 1);
