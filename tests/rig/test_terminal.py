@@ -60,8 +60,8 @@ def test_gdb_stops_in_our_module_and_knows_its_source(terminal):
     loom = terminal("run", "--gdb", "--", "sh", "-c", ": </dev/infiniband/rdma_cm; exit 5")
     answer(loom, GDB_PROMPT, "break ucma_open")
     answer(loom, GDB_PROMPT, "continue")
-    loom.expect(r"Breakpoint \d, ucma_open \(inode=.*kernel/ucma/main\.c:\d+")
-    answer(loom, GDB_PROMPT, "print ucma_max_backlog")
+    assert "2, ucma_open (inode=" in answer(loom, GDB_PROMPT, "info functions ^ucma_open$")
+    assert "kernel/ucma/main.c" in answer(loom, GDB_PROMPT, "print ucma_max_backlog")
     assert "= 1024" in answer(loom, GDB_PROMPT, "continue")
 
     assert "the command has ended" in answer(loom, GDB_PROMPT, "quit")
