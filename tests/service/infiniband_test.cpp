@@ -129,8 +129,10 @@ TEST_F(InfiniBandConnection, ToTheFirstRecord) {
 }
 
 TEST_F(InfiniBandConnection, ToAnotherRecord) {
-  client.choose(*client.resolve("two")->ai_next);
-  client.connect(second);
+  const AddrInfo found = client.resolve("two");
+  // The in-tree ucma lets an id go to the first record only.
+  EXPECT_ERRNO(on_stock() ? EINVAL : 0, client.choose(*found->ai_next));
+  client.connect(on_stock() ? first : second);
 }
 
 TEST_F(InfiniBandConnection, ToEachResultOfGetaddrinfo) {

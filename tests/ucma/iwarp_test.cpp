@@ -26,10 +26,12 @@ class Iwarp : public UcmaTest {
 };
 
 TEST_F(Iwarp, AConnectionHasNoResponseStepAndCarries255Bytes) {
+  // The in-tree siw adds four bytes of its own to the length, in a u8.
+  const std::string most(on_stock() ? 251 : 255, 'q');
   Id listener = listening(server, local);
-  Id active = connect(listener.local(), std::string(255, 'q'));
+  Id active = connect(listener.local(), most);
   const Event request = server.expect(LOOM_UCM_EVENT_CONNECT_REQUEST);
-  EXPECT_EQ(text_of(request.param.conn), std::string(255, 'q'));
+  EXPECT_EQ(text_of(request.param.conn), most);
   Id passive = server.adopt(request);
   EXPECT_EQ(passive.local(), listener.local());
 
