@@ -40,10 +40,12 @@ jobs:
         run: .ci/run
       - if: matrix.kernel != '6.12'
         run: make check KERNEL="$KERNEL" JOBS=2
+      - if: github.event_name == 'schedule' && matrix.kernel == '6.12'
+        run: make check SLOW=1 SUITE=packages ARGS=--junitxml=build/junit-packages.xml
       - if: always()
         uses: actions/upload-artifact@v4
         with:
           name: results-${{ matrix.kernel }}
           path: |
-            build/junit.xml
+            build/junit*.xml
             build/logs

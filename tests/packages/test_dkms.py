@@ -6,41 +6,51 @@ from loomvm import host
 
 # depmod would spend minutes on drivers that no guest has.
 PREPARE = """
-    release=$(uname -r)
-    cd "/lib/modules/$release"
+    modules=/lib/modules/$(uname -r)
+    cd "$modules"
     mkdir /tmp/modules
     cp -RL --parents modules.* kernel/drivers/infiniband/core kernel/drivers/net/veth.* \
-        kernel/fs/configfs kernel/lib kernel/crypto/crc32c* /tmp/modules || true
+        kernel/fs/configfs kernel/lib/libcrc32c.* kernel/crypto/crc32c* /tmp/modules
     ln -s "$HEADERS" /tmp/modules/build
-    mount -o bind /tmp/modules "/lib/modules/$release"
-    umount /etc/modprobe.d
+    mount -o bind /tmp/modules "$modules"
     mount -t tmpfs rules /etc/modprobe.d
     depmod
 """
+# rdma-core's unit gives such a list to systemd at boot. Without systemd, modprobe stands in.
+AS_AT_BOOT = """
+    loader=/lib/systemd/systemd-modules-load
+    printf 'ib_uverbs\\nrdma_ucm\\n' >/tmp/rdma.conf
+    if [ -x $loader ]; then $loader /tmp/rdma.conf; else xargs modprobe -a </tmp/rdma.conf; fi
+"""
 
 
-def resolved(guest, name):
-    return guest.run(["modprobe", "--resolve-alias", name], check=False).stdout.strip()
+@pytest.fixture
+def packaged_kernel(kernel):
+    if kernel.name not in ("6.1", "6.12"):
+        pytest.skip("not applicable: DKMS needs a packaged kernel's headers")
+    return kernel
 
 
 @pytest.mark.slow
-def test_dkms_builds_ours_and_removal_restores_the_stock_modules(new_guest, kernel, tmp_path):
-    if kernel.name not in ("6.1", "6.12"):
-        pytest.skip("not applicable: DKMS needs a packaged kernel's headers")
-    host.run(["make", "-C", host.SOURCE, "deb"])
+def test_dkms_builds_ours_and_removal_restores_the_stock_modules(
+    packaged_kernel, packages, new_guest, tmp_path
+):
     host.run(["apt-get", "download", "dkms"], cwd=tmp_path)
-    version = (host.SOURCE / "VERSION").read_text().strip()
-    packages = [*tmp_path.glob("*.deb"), *host.BUILD.glob(f"deb/rdma-loom-dkms_{version}*.deb")]
     guest = new_guest(boot_arguments="slub_debug=-")
-    guest.run(PREPARE, 600, env={"HEADERS": str(kernel.headers)})
+    guest.run(PREPARE, 600, env={"HEADERS": str(packaged_kernel.headers)})
 
-    guest.run(["dpkg", "--force-depends", "-i", *packages], 3600)
-    assert f"{kernel.release}, x86_64: installed" in guest.run(["dkms", "status"]).stdout
-    guest.run("modprobe rdma_ucm; modprobe siw; loom-netdev 0 192.0.2.1 2001:db8:1::1")
+    guest.run(["dpkg", "--force-depends", "-i", *tmp_path.glob("*.deb"), packages["dkms"]], 5400)
+    assert f"{packaged_kernel.release}, x86_64: installed" in guest.run(["dkms", "status"]).stdout
+    guest.run(AS_AT_BOOT)
+    guest.run("loom-netdev 0 192.0.2.1 2001:db8:1::1; rdma link add siw0 type siw netdev eth0")
     assert {"loom_ucma", "loom_siw"} <= guest.loaded_modules()
-    guest.run("rdma link add siw0 type siw netdev eth0")
     iwarp.rping(guest, guest, "192.0.2.1")
 
-    guest.run("modprobe -r loom_siw loom_ucma; dpkg --force-depends -r rdma-loom-dkms", 600)
-    assert resolved(guest, "rdma_ucm") == "rdma_ucm"
-    assert resolved(guest, "loom_siw") == ""
+    guest.run("rmmod loom_siw loom_ucma; modprobe -a siw rdma_ucm loom_ib loom_cm")
+    assert {"loom_ucma", "loom_siw", "loom_ib", "loom_cm"} <= guest.loaded_modules()
+
+    guest.run("loom-unload; dpkg --force-depends -r rdma-loom-dkms", 600)
+    guest.run(AS_AT_BOOT)
+    assert not [name for name in guest.loaded_modules() if name.startswith("loom_")]
+    guest.run(["rmmod", "rdma_ucm"])
+    assert guest.run(["modprobe", "loom_siw"], check=False).status != 0
