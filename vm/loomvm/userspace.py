@@ -44,7 +44,7 @@ def configure(tests: bool) -> None:
 def build(targets: Sequence[str], tests: bool = False) -> None:
     with cache.locked(FOLDER), step("building the programs"):
         configure(tests)
-        command = ["ninja", "-C", str(FOLDER), f"-j{JOBS}", *targets]
+        command = ["ninja", "--quiet", "-C", str(FOLDER), f"-j{JOBS}", *targets]
         if subprocess.run(command, env=environment(), stdout=2).returncode:
             raise LoomError("the programs did not build.")
 
