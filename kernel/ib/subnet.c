@@ -51,7 +51,6 @@ void subnet_init(struct subnet *net, unsigned int hcas, unsigned int ports)
 	static const char description[] = "loom_ib switch";
 	unsigned int i, number, link = 0;
 
-	memset(net, 0, sizeof(*net));
 	memset(net->unicast, SUBNET_NO_PORT, sizeof(net->unicast));
 	memcpy(net->sw.description, description, sizeof(description));
 	net->sw.guid = SWITCH_GUID;

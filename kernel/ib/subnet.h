@@ -126,7 +126,7 @@ struct subnet {
 	bool has_traps;
 };
 
-/* Every HCA begins switched off, with its cables in. */
+/* @net must be zeroed. Every HCA begins switched off, with its cables in. */
 void subnet_init(struct subnet *net, unsigned int hcas, unsigned int ports);
 void subnet_power(struct subnet *net, struct subnet_node *hca, bool on);
 /* An HCA that is switched off loses all that was set on its ports. */

@@ -79,6 +79,7 @@ int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   struct step step;
   u64 now = 1;
 
+  memset(&net, 0, sizeof(net));
   subnet_init(&net, HCAS, 2);
   for (unsigned int i = 0; i < HCAS; i++) subnet_power(&net, &net.hcas[i], true);
 
