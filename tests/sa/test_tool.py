@@ -85,6 +85,12 @@ def test_a_failure_names_its_cause(guest, words, status, message):
     assert result.status == status and message in result.stderr
 
 
+def test_a_machine_without_the_rdma_modules_has_no_port(new_guest):
+    no_loading = "echo /bin/false >/proc/sys/kernel/modprobe"
+    result = new_guest().run(f"{no_loading}; loom-sa resolve tool", check=False)
+    assert result.status == 1 and "no active InfiniBand or RoCE port" in result.stderr
+
+
 def run_example(guest, address, others=()):
     if guest.machine.stock:
         pytest.skip("not applicable: the in-tree ucma has no services on RoCE")

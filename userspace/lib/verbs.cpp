@@ -73,7 +73,8 @@ ibv_send_wr to_c(const Send& request) {
 }  // namespace
 
 DeviceList::DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {
-  if (!list_) throw_errno("ibv_get_device_list");
+  // ENOSYS says that ib_uverbs is not loaded.
+  if (!list_ && errno != ENOSYS) throw_errno("ibv_get_device_list");
 }
 
 Context::Context(const std::string& device) {
