@@ -6,19 +6,19 @@ FUZZ_SECONDS = 60
 SOAK_SECONDS = 1200
 PREFIX = /usr/local
 
-PYTHON := PYTHONPATH=vm /usr/bin/python3
+# The host's Python starts everything. `$(WITH) SET COMMAND` runs a command of the toolbox.
+TASK = PYTHONPATH=vm python3 -m rdma_loom.cli.tasks
+WITH = $(TASK) with
 quote = '$(subst ','\'',$(1))'
 option = $(if $(2),$(1) $(call quote,$(2)))
 # Without the "=", pytest would take the folder for one of tests.
 WHICH_KERNEL = --kernel $(call quote,$(KERNEL)) $(if $(KDIR),--kdir=$(call quote,$(KDIR)))
-BUILD = $(PYTHON) -m loomvm.tasks build $(WHICH_KERNEL) $(call option,--modules,$(MODULES))
-PYTEST = $(PYTHON) -m pytest $(WHICH_KERNEL) $(call option,-k,$(K)) $(call option,-n,$(JOBS)) \
+BUILD = $(TASK) build $(WHICH_KERNEL) $(call option,--modules,$(MODULES))
+PYTEST = $(WITH) check python3 -m pytest $(WHICH_KERNEL) $(call option,-k,$(K)) $(call option,-n,$(JOBS)) \
 	$(if $(STOCK),--stock) $(if $(SLOW),--slow) --junitxml=build/junit.xml $(ARGS)
 
-PACKAGE_LISTS = packages-demo packages-check packages-lint packages-deb
-
 .PHONY: help demo modules build check check-debug check-reference coverage fuzz soak bench \
-	lint compile_commands.json install deb pin clean $(PACKAGE_LISTS)
+	lint compile_commands.json install deb pin clean
 
 help:
 	@echo 'make demo      boot a guest and show the modules at work'
@@ -27,16 +27,13 @@ help:
 	@echo 'make modules   only build the modules'
 	@echo 'README.md lists the pages that have the rest.'
 
-$(PACKAGE_LISTS): packages-%:
-	@vm/install-packages $(sort run demo $* $(if $(filter 7.3 debug,$(KERNEL)),kernel))
-
-demo: packages-demo
+demo:
 	@vm/rdma-loom run $(WHICH_KERNEL) --link siw,sa,ib --timeout 600 -- vm/demo.sh </dev/null
 
-modules: packages-demo
+modules:
 	@$(BUILD)
 
-build: packages-check
+build:
 	@$(BUILD) --tests $(call option,--suites,$(SUITE))
 
 check: build
@@ -52,7 +49,7 @@ coverage: KERNEL = debug
 coverage: build
 	@rm -rf build/coverage
 	@$(PYTEST) --coverage $(addprefix tests/,$(SUITE)); tests=$$?; \
-		$(PYTHON) -m loomvm.tasks coverage $(WHICH_KERNEL) && exit $$tests
+		$(TASK) coverage $(WHICH_KERNEL) && exit $$tests
 
 soak: SUITE = soak
 soak: build
@@ -61,24 +58,24 @@ soak: build
 fuzz:
 	@LOOM_FUZZ_SECONDS=$(call quote,$(FUZZ_SECONDS)) $(MAKE) --no-print-directory check SUITE=fuzz
 
-bench: packages-check
-	@$(PYTHON) -m loomvm.bench $(WHICH_KERNEL) $(ARGS)
+bench:
+	@PYTHONPATH=vm:ci python3 -m bench.main $(WHICH_KERNEL) $(ARGS)
 
-lint: packages-check packages-lint
+lint:
 	@ci/lint
 
-compile_commands.json: packages-check
-	@$(PYTHON) -m loomvm.tasks compile-commands $(WHICH_KERNEL)
+compile_commands.json:
+	@$(TASK) compile-commands $(WHICH_KERNEL)
 
-install: packages-demo
-	@$(PYTHON) -m loomvm.tasks install --prefix $(call quote,$(PREFIX)) \
+install:
+	@$(TASK) install --prefix $(call quote,$(PREFIX)) \
 		$(call option,--destdir,$(DESTDIR))
 
-deb: packages-deb
-	@packaging/build-debs
+deb:
+	@$(WITH) deb ci/packaging/build-debs
 
-pin: packages-demo
-	@$(PYTHON) -m loomvm.tasks pin
+pin:
+	@$(TASK) pin
 
 clean:
 	rm -rf build compile_commands.json

@@ -15,6 +15,7 @@ list(TRANSFORM folders REPLACE "/.*" "")
 list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
   add_custom_target(suite-${folder})
+  add_dependencies(suite-${folder} loom-agent)
 endforeach()
 
 # Names the programs that this folder's tests run.
@@ -53,7 +54,7 @@ function(loom_32bit_program target source)
   add_executable(${target} ${source})
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/uapi")
   target_compile_options(${target} PRIVATE -m32 -ffreestanding -fno-pie -fno-stack-protector
-    -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+    -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
   target_link_options(${target} PRIVATE -m32 -nostdlib -static -e start)
 endfunction()
 

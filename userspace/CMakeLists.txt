@@ -6,9 +6,17 @@ add_library(loom STATIC ${sources})
 target_include_directories(loom PUBLIC include "${PROJECT_SOURCE_DIR}/uapi")
 target_link_libraries(loom PUBLIC rdmacm ibverbs ibumad pthread)
 
-loom_add_folders(tools/* examples/* bench)
+# What is installed must run on any Linux and without the toolbox, so it takes its libraries along.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(RDMA REQUIRED librdmacm libibverbs libibumad)
+add_library(loom_standalone INTERFACE)
+target_link_libraries(loom_standalone INTERFACE loom
+  "$<LINK_GROUP:RESCAN,${RDMA_STATIC_LIBRARIES}>")
+target_link_options(loom_standalone INTERFACE -static LINKER:-u,verbs_provider_all)
 
-# The tools and the examples: what a guest has on its PATH.
+loom_add_folders(tools/* examples/* guest/* bench)
+
+# All but the benchmark: what a guest has on its PATH.
 add_custom_target(programs)
 get_directory_property(folders SUBDIRECTORIES)
 list(FILTER folders EXCLUDE REGEX "/bench$")

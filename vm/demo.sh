@@ -1,6 +1,8 @@
 #!/bin/sh
 # What `make demo` runs in a guest that has the links siw, sa and ib.
 set -eu
+# The same programs on every host.
+PATH=$LOOM_PATH
 
 heading() {
 	printf '\n== %s\n' "$1"

@@ -12,7 +12,7 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   set(program "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}")
   add_custom_command(OUTPUT "${program}" DEPENDS "${source}" DEPFILE ${name}.d VERBATIM
-    COMMAND clang-14 -std=gnu11 -O1 -g -Wall -Werror -fsanitize=fuzzer,address,undefined
+    COMMAND clang -std=gnu11 -O1 -g -Wall -Werror -fsanitize=fuzzer,address,undefined
       -fno-sanitize-recover=all -I "${CMAKE_CURRENT_SOURCE_DIR}/shim" -I empty
       -I "${PROJECT_SOURCE_DIR}/kernel" -I "${PROJECT_SOURCE_DIR}/kernel/include"
       -I "${PROJECT_SOURCE_DIR}/uapi" -include kernel.h

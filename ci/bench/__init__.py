@@ -1,0 +1,1 @@
+"""The driver of `make bench`. userspace/bench has the workloads."""

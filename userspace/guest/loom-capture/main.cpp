@@ -1,0 +1,124 @@
+// Writes a guest's packets to standard output as a pcap file, until standard input ends.
+//
+// tcpdump drops what it cannot write in time. This slows the guest down instead: while the ring is
+// crowded, a real-time thread on each CPU keeps the senders from running.
+#include <arpa/inet.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <thread>
+
+#include "ring.hpp"
+
+namespace loom::capture {
+namespace {
+
+constexpr int kBrakePriority = 1;
+constexpr int kWriterPriority = 2;
+constexpr std::chrono::milliseconds kBrakeCheck{2};
+
+struct FileHeader {
+  uint32_t magic = 0xa1b23c4d;  // times are in nanoseconds
+  uint16_t major = 2, minor = 4;
+  uint32_t reserved[2] = {};
+  uint32_t snap_length = 1 << 18;  // the most that libpcap reads
+  uint32_t link_type = 276;        // LINUX_SLL2
+};
+
+struct RecordHeader {
+  uint32_t seconds, nanoseconds, captured, length;
+};
+
+// In network order.
+struct LinkHeader {
+  uint16_t protocol, reserved;
+  uint32_t interface;
+  uint16_t hardware;
+  uint8_t direction, address_length;
+  uint8_t address[8];
+};
+
+void put(const void* data, size_t size) {
+  if (std::fwrite(data, 1, size, stdout) != size) throw_errno("write");
+}
+
+void put_packet(const tpacket3_hdr& packet, const sockaddr_ll& from) {
+  LinkHeader link{from.sll_protocol,      0,
+                  htonl(from.sll_ifindex), htons(from.sll_hatype),
+                  from.sll_pkttype,       from.sll_halen};
+  std::ranges::copy(from.sll_addr, link.address);
+  constexpr uint32_t kLink = sizeof link;
+  const uint32_t size = std::min(packet.tp_snaplen, FileHeader{}.snap_length - kLink);
+  const RecordHeader record{packet.tp_sec, packet.tp_nsec, kLink + size, kLink + packet.tp_len};
+  put(&record, sizeof record);
+  put(&link, sizeof link);
+  put(reinterpret_cast<const char*>(&packet) + packet.tp_mac, size);
+}
+
+void run_first(pthread_t thread, int priority) {
+  const sched_param parameter{priority};
+  if (const int error = ::pthread_setschedparam(thread, SCHED_FIFO, &parameter)) {
+    throw_errno("real-time priority", error);
+  }
+}
+
+// The threads last as long as the process.
+void fit_brakes(const Ring& ring) {
+  for (unsigned cpu = 0; cpu < std::thread::hardware_concurrency(); ++cpu) {
+    std::thread brake([&ring] {
+      for (;;) {
+        if (!ring.crowded()) std::this_thread::sleep_for(kBrakeCheck);
+      }
+    });
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    ::pthread_setaffinity_np(brake.native_handle(), sizeof only, &only);
+    run_first(brake.native_handle(), kBrakePriority);
+    brake.detach();
+  }
+}
+
+void capture() {
+  static std::array<char, 1 << 16> buffer;
+  std::setvbuf(stdout, buffer.data(), _IOFBF, buffer.size());
+  static Ring& ring = *new Ring;  // the brakes read it until the process has ended
+  run_first(::pthread_self(), kWriterPriority);
+  fit_brakes(ring);
+  const FileHeader header;
+  put(&header, sizeof header);
+  std::fputs("capturing\n", stderr);
+
+  uint32_t written = 0;  // wraps as the kernel's count does
+  const auto write_block = [&written] {
+    const bool any = ring.read_block([&](const tpacket3_hdr& packet, const sockaddr_ll& from) {
+      put_packet(packet, from);
+      ++written;
+    });
+    check(std::fflush(stdout), "write");
+    return any;
+  };
+  std::array<pollfd, 2> waiting{{{STDIN_FILENO, POLLIN}, {ring.fd(), POLLIN}}};
+  while (!waiting[0].revents) {
+    ::poll(waiting.data(), waiting.size(), write_block() ? 0 : -1);
+  }
+  const auto counts = ring.close();
+  while (written != counts.tp_packets - counts.tp_drops) {
+    if (!write_block()) std::this_thread::sleep_for(kBrakeCheck);
+  }
+  if (counts.tp_drops) {
+    throw std::runtime_error(std::to_string(counts.tp_drops) + " packets found no room");
+  }
+}
+
+}  // namespace
+}  // namespace loom::capture
+
+int main() try {
+  loom::capture::capture();
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,1 +1,0 @@
-"""Kernels, module builds and QEMU guests for rdma-loom."""

@@ -1,0 +1,1 @@
+"""What a guest runs: its kernel, our modules and our programs."""

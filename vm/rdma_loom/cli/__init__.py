@@ -1,0 +1,1 @@
+"""The commands: those of `rdma-loom`, and those behind the Makefile."""

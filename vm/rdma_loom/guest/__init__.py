@@ -1,0 +1,1 @@
+"""One QEMU guest, and the channel to its agent."""

@@ -1,0 +1,199 @@
+"""A QEMU guest: boot it, set it up, run commands in it, and end it."""
+
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..build import modules, userspace
+from ..host import VM, Command, LoomError, declared_needs, printable, tail
+from ..toolbox import tools
+from . import kernel_log, qemu, symbols
+from . import protocol as wire
+from .channel import Channel, GuestLost, Process, Result
+from .qemu import Machine
+from .sink import Sink
+
+BOOT_SECONDS = 240
+SETUP_SECONDS = 240
+DEBUG_PATIENCE = 4
+OUR_PROGRAMS = f"{VM}/guest/bin:{userspace.PROGRAMS}:{userspace.TEST_PROGRAMS}"
+# No program of the host's: the set-ups and the tests meet the same ones on every machine.
+OWN_PATH = f"{OUR_PROGRAMS}:{tools.PATH}"
+
+
+class Guest:
+    """Starts QEMU at once. Use it as a context manager, which waits for the boot."""
+
+    def __init__(self, machine: Machine, node: int = 1, cables: Sequence[socket.socket] = ()):
+        self.machine = machine
+        self.set_up: set[str] = set()
+        self.emptied = False  # `end_jobs` has killed the set-ups' daemons
+        self._folder = Path(tempfile.mkdtemp(prefix="rdma-loom-")).resolve()
+        self._console = self._folder / "console"
+        self._ending = threading.Lock()
+        self._lost: GuestLost | None = None
+        self.scratch = self._folder / "scratch"  # writable, and at the same path on both sides
+        self.scratch.mkdir()
+        self.env = {
+            "PATH": OWN_PATH,
+            "HOME": "/run/loom/home",
+            "LOOM_PATH": OWN_PATH,
+            "LOOM_NODE": str(node),
+            "LOOM_NODES": "2" if cables else "1",
+            "LOOM_STOCK": str(int(machine.stock)),
+            "LOOM_KERNEL": machine.kernel.name,
+            "LOOM_MODULES_DIR": str(modules.folder(machine.kernel) / "ko"),
+            "LOOM_SCRATCH": str(self.scratch),
+            **machine.env,
+        }
+        try:
+            self._launch(node, cables)
+        except BaseException:
+            shutil.rmtree(self._folder)
+            raise
+
+    def _launch(self, node: int, cables: Sequence[socket.socket]) -> None:
+        agent = userspace.PROGRAMS / "loom-agent"
+        if not agent.exists():
+            raise LoomError(f"{agent} has not been built. Run this without --no-build.")
+        # The kernel's command line cannot carry every path, so init reads them from this file.
+        paths = [agent, self.machine.kernel.modules, tools.ROOT / "sbin/modprobe", self.scratch]
+        (self.scratch / ".boot").write_bytes(os.fsencode(f"set -- {shlex.join(map(str, paths))}"))
+        ours, theirs = socket.socketpair()
+        with theirs, (self._folder / "qemu").open("wb") as messages:
+            self._qemu = subprocess.Popen(
+                qemu.command(self.machine, node, self._console, theirs, cables, self.scratch),
+                stdin=subprocess.DEVNULL,
+                stdout=messages,
+                stderr=messages,
+                pass_fds=[link.fileno() for link in (theirs, *cables)],
+                env=tools.environment(),
+                start_new_session=True,
+            )
+        self.channel = Channel(ours, self._lose)
+        if "KASAN" in self.machine.kernel.options():
+            self.channel.patience = DEBUG_PATIENCE
+
+    def __enter__(self) -> "Guest":
+        try:
+            self.wait_for_boot()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def alive(self) -> bool:
+        return self.channel.open and self._qemu.poll() is None
+
+    def wait_for_boot(self) -> None:
+        if not self.channel.wait(lambda: self.channel.ready, BOOT_SECONDS):
+            raise self._lose(f"the guest did not boot within {BOOT_SECONDS} s")
+
+    def console(self) -> str:
+        return printable(self._console.read_bytes()) if self._console.exists() else ""
+
+    def decode(self, report: str) -> str:
+        """Add files and lines to the frames of our modules in a kernel's report."""
+        return symbols.decode(report, Path(self.env["LOOM_MODULES_DIR"]))
+
+    def _end_qemu(self) -> None:
+        self._qemu.kill()
+        self._qemu.wait()
+
+    def _lose(self, why: str) -> GuestLost:
+        with self._ending:
+            if not self._lost:
+                self._show_blocked_tasks()
+                self._end_qemu()
+                console = self.console()
+                why = "the guest's kernel panicked" if "Kernel panic" in console else why
+                last = self.decode(kernel_log.trouble(console) or tail(console, 150))
+                own = self._folder / "qemu"
+                messages = printable(own.read_bytes()) if own.exists() else ""
+                self._lost = GuestLost(f"{why}. Its last messages:\n{last}\n{messages}".rstrip())
+            return self._lost
+
+    def _show_blocked_tasks(self) -> None:
+        """Have a hung guest print them to its console, if it still answers."""
+        if not (self.alive and self.channel.ready):
+            return
+        script = "echo 8 >/proc/sys/kernel/printk; echo w >/proc/sysrq-trigger"
+        request = wire.spawn([wire.BUSYBOX, "sh", "-c", script], {}, "/")
+        self.channel.last_word(wire.SPAWN, request, 10)
+
+    def close(self) -> None:
+        self._end_qemu()
+        self.channel.link.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def start(
+        self,
+        command: Command | str,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | str = "/tmp",
+        user: int = 0,
+        stdin: bool = False,
+        sinks: Mapping[int, Sink] | None = None,
+    ) -> Process:
+        """Start a list of words, or a string as a shell script, in the guest's own environment.
+
+        With `stdin`, its input stays open for `Process.write`. A stream that has a sink goes there
+        in place of being captured.
+        """
+        words = ["sh", "-ec", command] if isinstance(command, str) else [str(w) for w in command]
+        account = wire.Account(user, [user] if user else [])
+        request = wire.spawn(words, {**self.env, **(env or {})}, cwd, account, bool(sinks))
+        name = command if isinstance(command, str) else shlex.join(words)
+        process = self.channel.start(wire.SPAWN, request, name, sinks)
+        if not stdin:
+            process.write(b"")
+        return process
+
+    def run(
+        self, command: Command | str, timeout: float = 60, check: bool = True, **options: Any
+    ) -> Result:
+        return self.start(command, **options).wait(timeout, check)
+
+    def read(self, path: Path | str) -> str:
+        return self.channel.start(wire.READ, os.fsencode(path), f"read {path}").wait().stdout
+
+    def new_kernel_log(self) -> str:
+        """What the kernel has logged since the last call."""
+        return kernel_log.from_records(self.read(wire.KERNEL_LOG))
+
+    def loaded_modules(self) -> set[str]:
+        return {line.split()[0] for line in self.read("/proc/modules").splitlines()}
+
+    def need(self, *names: str) -> None:
+        """Run the set-ups that this guest has not had yet, each after those that it needs."""
+        for name in names:
+            if name in self.set_up:
+                continue
+            script = VM / f"setup/{name}.sh"
+            if not script.is_file():
+                known = ", ".join(sorted(path.stem for path in script.parent.glob("*.sh")))
+                raise LoomError(f"there is no set-up called {name!r}. Choose from {known}.")
+            self.need(*declared_needs(script))
+            if name == "siw" and self.machine.stock and "LOOM_STOCK_SIW" not in self.env:
+                self.env["LOOM_STOCK_SIW"] = str(modules.stock_siw(self.machine.kernel))
+            printed = self.run(["sh", "-eu", script], SETUP_SECONDS).stdout
+            self.env.update(re.findall(r"^(LOOM_\w+)=(.*)$", printed, re.MULTILINE))
+            self.set_up.add(name)
+
+    def end_jobs(self) -> None:
+        """Kill everything that was started in the guest, daemons included."""
+        self.emptied = True
+        self.run("echo 1 >/sys/fs/cgroup/jobs/cgroup.kill", check=False)

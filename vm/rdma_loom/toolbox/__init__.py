@@ -1,0 +1,1 @@
+"""Debian's packages, checked and unpacked in the cache, and never installed."""
