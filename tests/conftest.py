@@ -6,8 +6,8 @@ import pytest
 from harness import googletest
 from harness.guests import Guests
 from harness.links import link  # noqa: F401
-from loomvm import kernels
-from loomvm.host import LoomError
+from rdma_loom.build import kernels
+from rdma_loom.host import LoomError
 
 EXPECTED_SKIP = "not applicable:"
 GUESTS = pytest.StashKey[Guests]()

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .bench_results import ROUTES, Results
+from .stored import ROUTES, Results
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart. The last is drawn on top.
 COLOURS = {"tcp": "#999999", "rxe": "#e69f00", "siw-gso": "#009e73", "loom-siw": "#0072b2"}

@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from . import bench_chart, bench_guests, bench_results, bench_tables
-from . import kernels, modules, qemu, tasks, userspace
-from .bench_guests import COLUMNS, Plan
-from .bench_results import MEASURES, ROUTES, Results
-from .host import BUILD, LoomError, run, say
-from .kernels import Kernel
+from rdma_loom.build import kernels, modules, userspace
+from rdma_loom.build.kernels import Kernel
+from rdma_loom.cli import tasks
+from rdma_loom.guest import qemu
+from rdma_loom.host import BUILD, LoomError, say
+from rdma_loom.toolbox.tools import run
+
+from . import chart, stored, tables
+from .columns import COLUMNS, Column, Plan, has_work, take_samples
+from .stored import MEASURES, ROUTES, Results
 
 MODULES_OF = {"loom-siw": ["sa_query", "ucma", "siw"], "loom-ib": ["sa_query", "ucma", "ib"]}
 
@@ -68,7 +72,7 @@ def describe(kernel: Kernel) -> dict[str, str]:
 
 
 def reusable(path: Path, kernel: Kernel) -> Results:
-    earlier = bench_results.load(path)
+    earlier = stored.load(path)
     if earlier.environment.get("Kernel") != kernel.release:
         raise LoomError(f"{path} was not measured on Linux {kernel.release}. Measure it again.")
     return earlier
@@ -79,7 +83,7 @@ def carry_out(plans: Sequence[Plan], results: Results, jobs: int) -> bool:
 
     def attempt(plan: Plan) -> bool:
         try:
-            bench_guests.take_samples(plan, results.samples)
+            take_samples(plan, results.samples)
         except LoomError as error:
             say(str(error))
             return False
@@ -97,17 +101,17 @@ def bench(args: argparse.Namespace) -> bool:
     kernel = kernels.get(args.kernel, args.kdir)
     earlier = reusable(args.reuse, kernel) if args.reuse else Results({})
     args.output.mkdir(parents=True, exist_ok=True)
-    userspace.build(["loom-bench"])
+    userspace.build(["loom-bench", "loom-agent"])
     workloads = select(args.workloads, run([userspace.PROGRAMS / "loom-bench", "--list"]).split())
     if ours := {module for column in columns for module in MODULES_OF.get(column, [])}:
         modules.build(kernel, sorted(ours))
 
     def plans(chosen: Sequence[str]) -> list[Plan]:
-        guests: dict[str, list[bench_guests.Column]] = {}
+        guests: dict[str, list[Column]] = {}
         for name in columns:
             guests.setdefault(COLUMNS[name].guest, []).append(COLUMNS[name])
         every = (Plan(kernel, group, chosen, routes, workloads) for group in guests.values())
-        return list(filter(bench_guests.has_work, every))
+        return list(filter(has_work, every))
 
     results = Results(describe(kernel))
     counted = carry_out(plans([name for name in measures if name != "wall"]), results, args.jobs)
@@ -117,13 +121,13 @@ def bench(args: argparse.Namespace) -> bool:
         if key.column not in columns and key.measure in measures and selected:
             results.samples[key] = samples
 
-    report = bench_tables.report(results)
+    report = tables.report(results)
     print(report, end="")
     (args.output / "results.md").write_text(report)
-    bench_results.save(results, args.output / "results.json")
+    stored.save(results, args.output / "results.json")
     (args.output / "chart.svg").unlink(missing_ok=True)
-    chart = bench_chart.draw(results, args.output / "chart.svg")
-    say(f"wrote results.md, results.json{' and chart.svg' if chart else ''} to {args.output}")
+    drawn = chart.draw(results, args.output / "chart.svg")
+    say(f"wrote results.md, results.json{' and chart.svg' if drawn else ''} to {args.output}")
     return counted and timed
 
 

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from .bench_results import PAIRS, ROUTES, Key, Results, targets
+from .stored import PAIRS, ROUTES, Key, Results, targets
 
 # Each is a column of costs, or a pair that stands for the first one's speed-up over the second.
 SIW_COLUMNS = ("loom-siw", "siw", "siw-gso", "rxe", "tcp")

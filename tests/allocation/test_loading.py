@@ -2,7 +2,7 @@
 
 import pytest
 from harness.googletest import cases_of, run_case
-from loomvm import userspace
+from rdma_loom.build import userspace
 
 PROGRAM = userspace.TEST_PROGRAMS / "allocation_test"
 

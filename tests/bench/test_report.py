@@ -4,9 +4,9 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from loomvm import bench, bench_chart, bench_results, bench_tables
-from loomvm.bench_results import Key, Results
-from loomvm.host import LoomError
+from bench import chart, main, stored, tables
+from bench.stored import Key, Results
+from rdma_loom.host import LoomError
 
 
 @pytest.fixture
@@ -23,12 +23,12 @@ def results():
 
 
 def test_targets_are_judged_by_the_median(results):
-    judged = [(target.measured, target.met) for target in bench_results.targets(results)]
+    judged = [(target.measured, target.met) for target in stored.targets(results)]
     assert judged == [(pytest.approx(2), True), (8, True), (0.5, False)]
 
 
 def test_the_table_has_costs_ratios_and_misses(results):
-    lines = bench_tables.report(results).splitlines()
+    lines = tables.report(results).splitlines()
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     assert ["write-list-64", "2.00", "16.0", "8.00"] in rows
     assert ["geometric mean", "", "", "2.00"] in rows
@@ -36,14 +36,14 @@ def test_the_table_has_costs_ratios_and_misses(results):
 
 
 def test_the_chart_puts_a_gain_to_the_right_of_a_loss(results, tmp_path):
-    assert bench_chart.draw(results, tmp_path / "chart.svg")
+    assert chart.draw(results, tmp_path / "chart.svg")
     *_, gain, loss = ElementTree.parse(tmp_path / "chart.svg").iterfind("{*}circle")
     assert float(gain.get("cx")) > float(loss.get("cx"))
 
 
 def test_saved_results_come_back_the_same(results, tmp_path):
-    bench_results.save(results, tmp_path / "results.json")
-    assert bench_results.load(tmp_path / "results.json") == results
+    stored.save(results, tmp_path / "results.json")
+    assert stored.load(tmp_path / "results.json") == results
 
 
 @pytest.mark.parametrize(
@@ -58,11 +58,11 @@ def test_saved_results_come_back_the_same(results, tmp_path):
 def test_another_file_is_refused(tmp_path, text, complaint):
     (tmp_path / "results.json").write_text(text)
     with pytest.raises(LoomError, match=complaint):
-        bench_results.load(tmp_path / "results.json")
+        stored.load(tmp_path / "results.json")
 
 
 def test_patterns_select_and_a_mistake_lists_the_choices():
     names = ["write-64", "write-64k", "read-64"]
-    assert bench.select("read-64,*-64", names) == ["write-64", "read-64"]
+    assert main.select("read-64,*-64", names) == ["write-64", "read-64"]
     with pytest.raises(LoomError, match="'send' matches none of: write-64, write-64k, read-64"):
-        bench.select("read-64,send", names)
+        main.select("read-64,send", names)

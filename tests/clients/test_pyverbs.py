@@ -5,11 +5,11 @@ import gzip
 import re
 from pathlib import Path
 
-import pytest
 from harness.links import on
+from rdma_loom.toolbox import tools
 
 HERE = Path(__file__).parent
-SHIPPED = Path("/usr/share/doc/rdma-core/tests")
+SHIPPED = tools.ROOT / "usr/share/doc/rdma-core/tests"
 FOR_ONE_VENDOR = re.compile(r"test_(mlx5|efa|cuda)")
 # The ipathverbs provider has no extended CQs, no extended posting and no memory windows. One
 # more case is about RoCE alone.
@@ -28,11 +28,9 @@ def unpack(folder):
 
 
 def assert_all_pass(link, names, *options):
-    if not (SHIPPED / "run_tests.py").exists():
-        pytest.skip(f"{SHIPPED} is missing: does dpkg exclude /usr/share/doc on this machine?")
     folder = link.guest.scratch / "pyverbs"
     unpack(folder)
-    runner = ["/usr/bin/python3", HERE / "pyverbs_runner.py", folder, link["ADDR"]]
+    runner = ["python3", HERE / "pyverbs_runner.py", folder, link["ADDR"]]
     output = link.guest.run([*runner, "--dev", link["DEV"], *options, *names], SECONDS).stdout
     cases = re.findall(r"^CASE (\S+) (\w+) (.*)$", output, re.MULTILINE)
     others = [" ".join(case) for case in cases if case[1] != "passed"]

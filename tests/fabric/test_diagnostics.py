@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from loomvm.host import VM
+from rdma_loom.host import VM
 
 pytestmark = pytest.mark.needs("ib")
 

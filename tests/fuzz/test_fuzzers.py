@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from loomvm import host, userspace
+from rdma_loom import host
+from rdma_loom.build import userspace
 
 HERE = Path(__file__).parent
 FUZZERS = sorted(path.stem for path in HERE.glob("*_fuzzer.c"))

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from loomvm import host, userspace
-from loomvm.guest import declared_needs
+from rdma_loom import host
+from rdma_loom.build import userspace
 
 SECONDS = 240
 SLOW_SECONDS = 3600
@@ -72,7 +72,7 @@ class SourceFile(pytest.Module):
 
         case = Case.from_parent(self, name=name, callobj=test)
         case.line = line
-        case.add_marker(pytest.mark.needs(*declared_needs(self.path)))
+        case.add_marker(pytest.mark.needs(*host.declared_needs(self.path)))
         if slow:
             case.add_marker(pytest.mark.slow)
         return case

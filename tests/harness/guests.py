@@ -6,10 +6,12 @@ import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from loomvm import coverage, kernel_log, kernels
-from loomvm.guest import Guest, joined
-from loomvm.host import BUILD, LoomError
-from loomvm.qemu import Machine
+from rdma_loom.build import kernels
+from rdma_loom.cluster.cables import joined
+from rdma_loom.guest import coverage, kernel_log
+from rdma_loom.guest.guest import Guest
+from rdma_loom.guest.qemu import Machine
+from rdma_loom.host import BUILD, LoomError
 
 LOGS = Path(os.environ.get("LOOM_LOGS") or BUILD / "logs")
 STOCK_MODULES = {"rdma_ucm", "siw"}

@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+from rdma_loom.toolbox import tools
+
 UAPI = Path(__file__).resolve().parents[2] / "uapi"
 TARGETS = ["x86_64", "i386", "powerpc64", "powerpc"]
 
@@ -27,8 +29,8 @@ def check_layout(header, prefix, rows, target, folder):
     (folder / "asm").mkdir()
     for name in ("types", "bitsperlong", "posix_types", "ioctl"):
         (folder / f"asm/{name}.h").write_text(f"#include <asm-generic/{name}.h>\n")
-    compiler = ["clang-14", f"--target={target}-linux-gnu", "-fsyntax-only", "-Werror=padded"]
-    paths = ["-nostdinc", "-I", str(UAPI), "-I", str(folder), "-isystem", "/usr/include"]
+    compiler = ["clang-19", f"--target={target}-linux-gnu", "-fsyntax-only", "-Werror=padded"]
+    paths = ["-nostdinc", "-I", UAPI, "-I", folder, "-isystem", tools.ROOT / "usr/include"]
     result = subprocess.run(
         [*compiler, *paths, "-x", "c", "-"],
         input="\n".join(assertions(header, prefix, rows)),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
-from loomvm.guest import Guest
+from rdma_loom.guest.guest import Guest
 
 from . import conversation
 from .conversation import AWAIT_CM_LISTENER

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from harness import iwarp
-from loomvm import userspace
+from rdma_loom.build import userspace
 
 OPCODES = set(range(8))
 

@@ -1,7 +1,7 @@
 """The Debian packages, built once for the tests that install them."""
 
 import pytest
-from loomvm import host
+from rdma_loom import host
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import iwarp
-from loomvm import host
+from rdma_loom import host
 
 # depmod would spend minutes on drivers that no guest has.
 PREPARE = """

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from loomvm import host
+from rdma_loom import host
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from harness.conversation import AWAIT_CM_LISTENER, AWAIT_TCP_LISTENER
 from harness.links import on
-from loomvm.host import LoomError
+from rdma_loom.host import LoomError
 
 # The latency tests spin at both ends, which is slow when the host has no CPU to spare.
 ITERATIONS = {"bw": 300, "lat": 20}

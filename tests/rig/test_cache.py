@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from loomvm import apt, cache, host, kernels, pin
-from loomvm.host import LoomError
+from rdma_loom.host import LoomError
 
 FORMAT_1 = {
     "format": 1,

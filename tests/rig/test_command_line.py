@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from loomvm import host
+from rdma_loom import host
 
 PROGRAM = host.VM / "rdma-loom"
 SECONDS = 900

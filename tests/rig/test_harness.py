@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from loomvm import host
+from rdma_loom import host
 
 
 def verdicts_of(config, folder, selection):

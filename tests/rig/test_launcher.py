@@ -5,11 +5,11 @@ import signal
 import time
 
 import pytest
-from loomvm import channel
-from loomvm.channel import GuestLost, Timeout
-from loomvm.guest import Guest
-from loomvm.host import LoomError
-from loomvm.qemu import Machine
+from rdma_loom.guest import channel
+from rdma_loom.guest.channel import GuestLost, Timeout
+from rdma_loom.guest.guest import Guest
+from rdma_loom.guest.qemu import Machine
+from rdma_loom.host import LoomError
 
 
 def test_output_errors_status_and_console_are_kept_apart(guest):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pexpect
 import pytest
-from loomvm import host
+from rdma_loom import host
 
 GDB_PROMPT = r"\(gdb\) "
 SHELL_PROMPT = r"loom:\S+[#$] "

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from loomvm.userspace import PROGRAMS
+from rdma_loom.build.userspace import PROGRAMS
 
 FILE = """\
 version = 1

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from harness import iwarp
 from harness.conversation import AWAIT_TCP_LISTENER, PORTS, serve
-from loomvm import modules
+from rdma_loom.build import modules
 
 ADD_LINK = "rdma link add siw0 type siw netdev eth0"
 NAMESPACES = ("left", "right")

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from loomvm.host import SOURCE
+from rdma_loom.host import SOURCE
 
 CLIENT = SOURCE / "tests/kernel/siw_client/client.c"
 CASES = re.findall(r'^\t\{ "(\w+)", \1 \},$', CLIENT.read_text(), re.MULTILINE)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 from harness.guests import unload
-from loomvm import kernel_log
-from loomvm.channel import Timeout
+from rdma_loom.guest import kernel_log
+from rdma_loom.guest.channel import Timeout
 
 TRAFFIC = Path(__file__).with_name("traffic.sh")
 LINK = "rdma link add siw0 type siw netdev eth0"

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from . import modules
-from .bench_results import PAIRS, ROUTES, Key
-from .guest import Guest
-from .host import say
-from .kernels import Kernel
-from .qemu import Machine
+from rdma_loom.build import modules
+from rdma_loom.build.kernels import Kernel
+from rdma_loom.guest.guest import Guest
+from rdma_loom.guest.qemu import Machine
+from rdma_loom.host import say
+
+from .stored import PAIRS, ROUTES, Key
 
 RUN_SECONDS = 1800
 SAMPLING = {

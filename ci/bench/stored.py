@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from .host import LoomError
+from rdma_loom.host import LoomError
 
 VERSION = 1
 MEASURES = ("instructions", "scale", "wall")
