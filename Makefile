@@ -51,9 +51,9 @@ coverage: build
 	@$(PYTEST) --coverage $(addprefix tests/,$(SUITE)); tests=$$?; \
 		$(TASK) coverage $(WHICH_KERNEL) && exit $$tests
 
-soak: SUITE = soak
+soak: SUITE = stress
 soak: build
-	@LOOM_SOAK_SECONDS=$(call quote,$(SOAK_SECONDS)) $(PYTEST) --slow -s tests/soak
+	@LOOM_SOAK_SECONDS=$(call quote,$(SOAK_SECONDS)) $(PYTEST) --slow -s tests/stress/test_soak.py
 
 fuzz:
 	@LOOM_FUZZ_SECONDS=$(call quote,$(FUZZ_SECONDS)) $(MAKE) --no-print-directory check SUITE=fuzz

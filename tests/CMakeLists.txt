@@ -20,17 +20,18 @@ endforeach()
 
 # Names the programs that this folder's tests run.
 function(loom_suite_uses)
-  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME suite)
+  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}/tests" "${CMAKE_CURRENT_SOURCE_DIR}")
+  string(REGEX REPLACE "/.*" "" suite "${folder}")
   add_dependencies(suite-${suite} ${ARGN})
 endfunction()
 
-# Builds this folder's *.cpp into <folder>_test, whose cases pytest lists and runs.
+# Builds this folder's *.cpp into a program such as siw_wire_test, whose cases pytest lists and runs.
 #   RDMA_CORE_65     link conda-forge's rdma-core 65; the cases are skipped without it
 #   USES target...   as loom_suite_uses
 function(loom_test_suite)
   cmake_parse_arguments(arg RDMA_CORE_65 "" USES ${ARGN})
-  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME suite)
-  set(target ${suite}_test)
+  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}/tests" "${CMAKE_CURRENT_SOURCE_DIR}")
+  string(REPLACE / _ target ${folder}_test)
   set(skip "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${target}.skip")
   file(REMOVE "${skip}")
   if(arg_RDMA_CORE_65 AND NOT LOOM_RDMA_CORE_65)
@@ -58,4 +59,4 @@ function(loom_32bit_program target source)
   target_link_options(${target} PRIVATE -m32 -nostdlib -static -e start)
 endfunction()
 
-loom_add_folders(*)
+loom_add_folders(* */*)

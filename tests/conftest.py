@@ -1,11 +1,11 @@
-"""Options, fixtures and rules for every suite. docs/testing.md describes them."""
+"""Options, fixtures and rules for every suite. docs/internals/testing.md describes them."""
 
 import os
 
 import pytest
-from harness import googletest
-from harness.guests import Guests
-from harness.links import link  # noqa: F401
+from support import googletest
+from support.guests import Guests
+from support.links import link  # noqa: F401
 from rdma_loom.build import kernels
 from rdma_loom.host import LoomError
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import layout
+from support import layout
 
 HEADER = "loom/cm_user.h"
 ROWS = layout.rows_of("""

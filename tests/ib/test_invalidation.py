@@ -1,4 +1,4 @@
-"""Invalidation in the middle of another QP's copy. The client is tests/kernel/ib_fence."""
+"""Invalidation in the middle of another QP's copy. The client is tests/support/kernel/ib_fence."""
 
 import pytest
 

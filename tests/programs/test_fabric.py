@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from harness.conversation import AWAIT_TCP_LISTENER
-from harness.links import on
+from support.conversation import AWAIT_TCP_LISTENER
+from support.links import on
 
 ROUNDS = 50
 

@@ -4,8 +4,8 @@ import re
 import signal
 
 import pytest
-from harness.conversation import PORTS
-from harness.links import Link, on
+from support.conversation import PORTS
+from support.links import Link, on
 
 PINGS = 20
 

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from harness.conversation import AWAIT_CM_LISTENER, AWAIT_TCP_LISTENER
-from harness.links import on
+from support.conversation import AWAIT_CM_LISTENER, AWAIT_TCP_LISTENER
+from support.links import on
 from rdma_loom.host import LoomError
 
 # The latency tests spin at both ends, which is slow when the host has no CPU to spare.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// A call of loom_sa_get_services(), made through the module in tests/kernel/sa_probe.
+// A call of loom_sa_get_services(), made through the module in tests/support/kernel/sa_probe.
 #pragma once
 
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 
 #include <cstring>
 
-#include "kernel/sa_probe/probe.h"
+#include "support/kernel/sa_probe/probe.h"
 #include "scripted_sa.hpp"
 
 namespace loom::test {

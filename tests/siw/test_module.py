@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 
 import pytest
-from harness import iwarp
-from harness.conversation import AWAIT_TCP_LISTENER, PORTS, serve
+from support import iwarp
+from support.conversation import AWAIT_TCP_LISTENER, PORTS, serve
 from rdma_loom.build import modules
 
 ADD_LINK = "rdma link add siw0 type siw netdev eth0"

@@ -27,7 +27,7 @@ inline constexpr uint32_t kUdpQkey = 0x0123'4567;
 inline constexpr int kRejectNoListener = 8;
 inline constexpr int kRejectByConsumer = 28;
 
-// For a deliberate difference; docs/ucma.md lists each.
+// For a deliberate difference; docs/reference/ucma.md lists each.
 template <typename Value>
 Value ours_or_stock(Value ours, Value stock) {
   return on_stock() ? stock : ours;

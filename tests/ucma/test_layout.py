@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness.layout import TARGETS, UAPI, check_layout, rows_of
+from support.layout import TARGETS, UAPI, check_layout, rows_of
 
 # Name, size, and the offset of each field, from rdma-core 65's rdma_user_cm.h.
 LAYOUTS = """

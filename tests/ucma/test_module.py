@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness.conversation import serve
+from support.conversation import serve
 
 ALLOW_FAULTS = "/sys/module/loom_ucma/parameters/allow_faults"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
  * The CM-only interface: the messages, which kernel consumers use too, and
- * the character device. docs/cm.md describes the calls and their states.
+ * the character device. docs/reference/cm.md describes the calls and their states.
  *
  * Every struct has one layout on all architectures and no hidden padding.
  * Numbers are in host order unless their type says otherwise. Reserved fields

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * InfiniBand connection management for modules that drive their own QPs.
- * docs/cm.md gives the states in which each call is allowed.
+ * docs/reference/cm.md gives the states in which each call is allowed.
  */
 #ifndef LOOM_CM_H
 #define LOOM_CM_H

@@ -14,7 +14,7 @@ from ..toolbox import tools
 from . import kernels
 from .kernels import Kernel
 
-SOURCE_FOLDERS = ("kernel", "uapi", "tests/kernel")
+SOURCE_FOLDERS = ("kernel", "uapi", "tests/support/kernel")
 
 
 def folder(kernel: Kernel) -> Path:
@@ -67,7 +67,7 @@ def build(
 ) -> str:
     """Bring our modules up to date, and return the compiler's warnings.
 
-    `only` names folders of kernel/ and tests/kernel/. Each module is linked from ko/.
+    `only` names folders of kernel/ and tests/support/kernel/. Each module is linked from ko/.
     """
     target = folder(kernel)
     if not IS_CHECKOUT and kernel.is_ours and (target / cache.STAMP).exists():

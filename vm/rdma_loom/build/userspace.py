@@ -1,5 +1,6 @@
 """The build of the tools, the examples and the test programs."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ PREBUILT = not IS_CHECKOUT and (SOURCE / "bin").is_dir()
 PROGRAMS = (SOURCE if PREBUILT else FOLDER) / "bin"
 TEST_PROGRAMS = FOLDER / "tests/bin"
 CONDA_CLIENTS = ("micromamba", "mamba", "conda")
+# The linker warns of each static program that could look up a name. Ours parse only numbers.
+HARMLESS = re.compile(r"ninja: no work to do\.|.*in function .*\n.*in statically linked appl.*")
 
 
 def from_conda(package: str) -> Path | None:
@@ -54,9 +57,9 @@ def build(targets: Sequence[str], tests: bool = False) -> None:
     tools.need("check" if tests else "build")
     with cache.locked(FOLDER), step("building the programs"):
         configure(tests)
-        warnings = tools.run(["ninja", "--quiet", "-C", FOLDER, f"-j{JOBS}", *targets])
-    if warnings.strip() not in ("", "ninja: no work to do."):
-        say(warnings.rstrip())
+        output = tools.run(["ninja", "--quiet", "-C", FOLDER, f"-j{JOBS}", *targets])
+    if warnings := HARMLESS.sub("", output).strip():
+        say(warnings)
 
 
 def install(prefix: str, destdir: str) -> None:

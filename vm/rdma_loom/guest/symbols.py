@@ -28,7 +28,7 @@ def _place(module: Path, function: str, offset: int) -> str | None:
     section, start = candidates[0]
     lines = run(["addr2line", "-i", "-e", module, "-j", section, hex(start + offset)]).splitlines()
     places = [os.path.normpath(line.split(" (")[0]) for line in lines if not line.startswith("?")]
-    short = (re.sub(r".*?/((tests/kernel|kernel|include|arch)/)", r"\1", p, count=1) for p in places)
+    short = (re.sub(r".*?/((tests/support/kernel|kernel|include|arch)/)", r"\1", p, count=1) for p in places)
     return ", inlined at ".join(short) or None
 
 

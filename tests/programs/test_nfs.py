@@ -1,0 +1,64 @@
+"""NFS over RDMA, with the kernel's own client and server."""
+
+import re
+
+import pytest
+from support.links import on
+
+SECONDS = 240
+EXPORT, MOUNT = "/run/nfs-export", "/run/nfs-mount"
+# On both sides of the limit for inline data, of a page, and of the largest RPC.
+SIZES = (1, 900, 4096, 4097, 70_001, 1 << 20, (16 << 20) + 3)
+
+SERVE = f"""
+modprobe -a nfsd rpcrdma nfsv4
+mkdir -p {EXPORT} {MOUNT} /var/lib/nfs
+mount -t tmpfs export {EXPORT}
+mount -t tmpfs state /var/lib/nfs
+mkdir /var/lib/nfs/v4recovery
+touch /var/lib/nfs/etab
+mount -t nfsd nfsd /proc/fs/nfsd
+exportfs -i -o rw,fsid=0,insecure,no_root_squash,no_subtree_check "$ADDRESS:{EXPORT}"
+rpc.nfsd --no-nfs-version 3 --no-udp --grace-time 10 --rdma=20049 2
+# A kernel with no way to track clients refuses this, and its clients wait.
+echo Y >/proc/fs/nfsd/v4_end_grace || true
+"""
+
+STOP = f"""
+! mountpoint -q {MOUNT} || umount {MOUNT}
+rpc.nfsd 0
+exportfs -ua
+exportfs -f
+umount /proc/fs/nfsd /var/lib/nfs {EXPORT}
+rm -rf {EXPORT} {MOUNT} /dev/shm/nfs-files
+"""
+
+
+@pytest.fixture
+def server(link):
+    try:
+        link.guest.run(SERVE, SECONDS, env={"ADDRESS": link["ADDR"]})
+        with link.guest.start(["rpc.mountd", "--foreground", "-N", "2", "-N", "3"]):
+            yield link["ADDR"]
+    finally:
+        link.guest.run(STOP, SECONDS)
+
+
+@on("siw")
+def test_files_are_written_and_read_back(link, server):
+    guest, files = link.guest, "/dev/shm/nfs-files"
+    mount = ["mount", "-t", "nfs4", "-o", "vers=4.1,proto=rdma,port=20049", f"{server}:/", MOUNT]
+    guest.run(["mkdir", files])
+    guest.run("\n".join(f"head -c {size} /dev/urandom >{files}/{size}" for size in SIZES), SECONDS)
+
+    guest.run(mount, SECONDS)
+    guest.run(f"cp {files}/* {MOUNT}; umount {MOUNT}; diff -r {files} {EXPORT}", SECONDS)
+    # A new mount has nothing cached.
+    guest.run(mount, SECONDS)
+    guest.run(["diff", "-r", files, MOUNT], SECONDS)
+
+    statistics = guest.run(["cat", "/proc/self/mountstats"]).stdout
+    assert re.search(r"xprt:\s+rdma ", statistics)
+    assert int(re.search(r"\sREAD: (?:\d+ ){4}(\d+)", statistics)[1]) > sum(SIZES)
+    queue_pairs = guest.run(["rdma", "resource", "show", "qp", "link", link["DEV"]]).stdout
+    assert len(re.findall(r"state RTS .*comm \[", queue_pairs)) >= 2, queue_pairs
