@@ -27,7 +27,9 @@ def from_conda(package: str) -> Path | None:
 
     def fill(folder: Path) -> None:
         # The client keeps its own records at home, so it is given another, with the same settings.
-        env = {"CONDARC": str(Path.home() / ".condarc")} | host.environment()
+        settings = {name.upper(): Path.home() / f".{name}" for name in ("condarc", "mambarc")}
+        env = {name: str(file) for name, file in settings.items() if file.exists()}
+        env |= host.environment()
         env |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "MAMBA_ROOT_PREFIX"), f"{folder}/home")
         env["CONDA_PKGS_DIRS"] = f"{folder}/home/pkgs"
         channel = ["--override-channels", "-c", "conda-forge"]
