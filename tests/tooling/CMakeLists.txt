@@ -1,2 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
-loom_test_suite(USES programs loom-bench)
+add_executable(qp-hog programs/hog.cpp)
+target_link_libraries(qp-hog PRIVATE loom)
+loom_test_suite(USES programs loom-bench qp-hog)

@@ -1,18 +1,12 @@
-"""The cache, the lock file and the choice of kernel. These need no guest."""
+"""The cache, and the choice of kernel. These need no guest."""
 
-import dataclasses
-import hashlib
-import json
 import subprocess
 
 import pytest
-from loomvm import apt, cache, host, kernels, pin
+from rdma_loom import cache, host
+from rdma_loom.build import kernels
+from rdma_loom.cluster import kept
 from rdma_loom.host import LoomError
-
-FORMAT_1 = {
-    "format": 1,
-    "sets": {"source-6.12": [{"name": "linux-source-6.12", "version": "6.12.9-1", "sha256": "ab"}]},
-}
 
 
 def test_an_interrupted_entry_is_made_again_from_nothing(tmp_path, monkeypatch):
@@ -29,66 +23,24 @@ def test_an_interrupted_entry_is_made_again_from_nothing(tmp_path, monkeypatch):
     assert cache.entry("thing", interrupted) == folder
 
 
-def test_a_lock_of_format_1_is_read(tmp_path):
-    (tmp_path / "lock").write_text(json.dumps(FORMAT_1))
-    package = apt.Package("linux-source-6.12", "6.12.9-1", "ab")
-    assert pin.read_lock(tmp_path / "lock") == {"source-6.12": [package]}
+def test_kept_files_give_way_oldest_first_but_never_those_of_this_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(kept, "FOLDER", tmp_path)
+    monkeypatch.setattr(kept, "MAX_RUNS", 3)
+    for name in ("1", "2", "3"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").write_text(name)
+    (tmp_path / "0-still-running").mkdir()
 
+    def keep():
+        with kept.place(1) as (folder,):
+            (folder / "file").write_text("new")
+        return {run.name for run in tmp_path.iterdir()} - {folder.name}, folder
 
-@pytest.mark.parametrize("text, complaint", [("{", "make pin"), ('{"format": 2}', "format 2")])
-def test_a_bad_lock_is_explained(tmp_path, text, complaint):
-    (tmp_path / "lock").write_text(text)
-    with pytest.raises(LoomError, match=complaint):
-        pin.read_lock(tmp_path / "lock")
-
-
-def test_the_lock_covers_every_set():
-    assert pin.read_lock().keys() == pin.SETS.keys()
-
-
-@pytest.fixture
-def archive(tmp_path, monkeypatch):
-    """A local archive with two builds of the source package, in place of Debian's."""
-    folder = tmp_path / "archive"
-    index = ""
-    for version in ("6.12.10-1", "6.12.9-2"):
-        control = f"Package: linux-source-6.12\nVersion: {version}\nArchitecture: all\n"
-        control += "Maintainer: none\nDescription: test\n"
-        (folder / version / "DEBIAN").mkdir(parents=True)
-        (folder / version / "DEBIAN/control").write_text(control)
-        (folder / version / "content").write_text(version)
-        host.run(["dpkg-deb", "-b", version, f"{version}.deb"], cwd=folder)
-        data = (folder / f"{version}.deb").read_bytes()
-        index += f"{control}Filename: ./{version}.deb\nSize: {len(data)}\n"
-        index += f"SHA256: {hashlib.sha256(data).hexdigest()}\n\n"
-    (folder / "Packages").write_text(index)
-    for module in (apt, cache):
-        monkeypatch.setattr(module, "CACHE", tmp_path / "cache")
-    monkeypatch.setattr(apt, "_source_lines", lambda _: f"deb [trusted=yes] copy:{folder} ./\n")
-    monkeypatch.setattr(apt, "_options", apt._options.__wrapped__)
-
-    def unpack(locked):
-        monkeypatch.setattr(pin, "read_lock", lambda: {"source-6.12": [locked]})
-        return (pin.unpacked("source-6.12", lambda _: None) / "content").read_text()
-
-    return pin.builds("source-6.12")["6.12.9-2"][0], unpack
-
-
-def test_the_locked_build_is_used_while_it_is_served(archive):
-    older, unpack = archive
-    assert unpack(older) == "6.12.9-2"
-
-
-def test_the_newest_build_stands_in_for_one_that_is_gone(archive, capsys):
-    older, unpack = archive
-    assert unpack(dataclasses.replace(older, version="6.12.1-1")) == "6.12.10-1"
-    assert "no longer serves linux-source-6.12 6.12.1-1; using 6.12.10-1" in capsys.readouterr().err
-
-
-def test_a_package_that_differs_from_the_lock_is_refused(archive):
-    older, unpack = archive
-    with pytest.raises(LoomError, match="but the lock says 00"):
-        unpack(dataclasses.replace(older, sha256="00"))
+    others, folder = keep()
+    assert others == {"0-still-running", "2", "3"} and folder.exists()
+    monkeypatch.setattr(kept, "MAX_GIB", 0)
+    others, folder = keep()
+    assert others == {"0-still-running"} and (folder / "file").read_text() == "new"
 
 
 def test_a_missing_option_is_named(kernel):

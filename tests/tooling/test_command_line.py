@@ -1,43 +1,69 @@
 """`rdma-loom run` as a user types it."""
 
+import errno
 import os
+import re
 import select
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from rdma_loom import host
-
-PROGRAM = host.VM / "rdma-loom"
-SECONDS = 900
+from rdma_loom.toolbox import tools
+from support.launcher import PROGRAM, finish
 
 
-@pytest.fixture
-def run(as_built):
-    return [PROGRAM, "run", *as_built]
-
-
-def finish(words, **options):
-    options.setdefault("input", "")
-    return subprocess.run(words, capture_output=True, text=True, timeout=SECONDS, **options)
-
-
-def test_a_command_gets_its_words_input_folder_and_links(run, tmp_path):
+def test_a_command_gets_its_words_input_folder_environment_and_links(run, tmp_path):
     folder = tmp_path / "a folder, spaced"
-    (folder / "out").mkdir(parents=True)
-    script = """printf '%s|' "$@" "$PWD" "$GIVEN" "$LOOM_SIW_DEV"; cat; echo kept >out/file
-        echo lost >file; ping -c 1 ::1 >/dev/null; echo complaint >&2; exit 42"""
-    options = ["--rw", "out", "--env", "GIVEN=a=b", "--pcap", "capture"]
+    folder.mkdir()
+    script = """printf '%s|' "$@" "$PWD" "$GIVEN" "$INHERITED" "$HOME" $(umask) "$LOOM_SIW_DEV"
+        cat; echo complaint >&2; exit 42"""
     words = ["sh", "-c", script, "-", "two words", "'quo\"tes'"]
-    done = finish([*run, *options, "--", *words], cwd=folder, input="typed")
+    env = os.environ | {"INHERITED": "two\nlines", "GIVEN": "replaced"}
+    done = finish(
+        [*run, "--env", "GIVEN=a=b", "--", *words], cwd=folder, env=env, input="typed", umask=0o027
+    )
 
-    assert done.stdout == f"two words|'quo\"tes'|{folder}|a=b|siw0|typed", done.stderr
+    printed = ["two words", "'quo\"tes'", str(folder), "a=b", "two\nlines", env["HOME"], "0027"]
+    assert done.stdout.split("|") == [*printed, "siw0", "typed"], done.stderr
     assert (done.stderr, done.returncode) == ("complaint\n", 42)
-    assert (folder / "out/file").read_text() == "kept\n"
-    assert not (folder / "file").exists()
-    capture = (folder / "capture").read_bytes()
-    assert "echo request" in host.run(["tcpdump", "-nr", "-"], input=capture)
+
+
+def test_the_path_of_a_virtualenv_serves_the_command_and_not_the_set_ups(run, tmp_path):
+    """It has only Python, and programs that would break a set-up."""
+    (tmp_path / "python3").symlink_to(shutil.which("python3"))
+    for name in ("ip", "modprobe", "rdma", "sh"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho the {name} of the user; exit 7\n")
+        (tmp_path / name).chmod(0o755)
+    env = os.environ | {"PATH": str(tmp_path)}
+    done = finish([*run, "--env", "PATH", "--", "rdma"], env=env)
+    assert (done.stdout, done.returncode) == ("the rdma of the user\n", 7), done.stderr
+
+
+def test_the_command_is_ended_when_memory_runs_out_and_the_guest_goes_on(run):
+    script = "qp-hog $LOOM_IB_DEV >&2; echo $?; ibv_devices"
+    done = finish([*run, "--link", "ib", "--memory", "512", "--", "sh", "-c", script])
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout.split()[0]) in (errno.ENOMEM, 128 + signal.SIGKILL), done.stderr
+    assert "loomib0" in done.stdout
+
+
+def test_the_capture_has_every_byte_of_a_stream(run, tmp_path):
+    script = """ib_send_bw -R -d $LOOM_SIW_DEV >/dev/null &
+        until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
+        ib_send_bw -R -d $LOOM_SIW_DEV $LOOM_SIW_ADDR && wait $!"""
+    options = ["--pcap", "capture", "--timeout", "600"]
+    done = finish([*run, *options, "--", "sh", "-ec", script], cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    reached = {}  # by sender, how far its bytes are there with no gap
+    listing = tools.run(["tcpdump", "-Z", "root", "-nr", tmp_path / "capture", "tcp"])
+    segments = re.findall(r"IP (\S+ > \S+): .*? seq (\d+):(\d+),.* length", listing)
+    for sender, start, end in sorted(segments, key=lambda segment: int(segment[1])):
+        assert int(start) <= reached.get(sender, 1), f"{sender} lacks bytes before {start}"
+        reached[sender] = max(int(end), reached.get(sender, 1))
+    assert max(reached.values()) > 1000 * 65536
 
 
 def test_two_guests_reach_each_other_and_the_first_failure_ends_both(run):
@@ -83,6 +109,7 @@ def test_no_qemu_outlives_the_launcher(run, tmp_path, number):
         (["--link", "token-ring"], "'token-ring' is not one of siw, roce, ib"),
         (["--rw", "/nowhere"], "'/nowhere' is not a folder"),
         (["--rw", "/dev/shm"], "a guest has its own /dev"),
+        (["--rw", ".", "--discard"], "--discard keeps the current folder unchanged, but --rw"),
         (["--pcap", "/nowhere/capture"], "No such file or directory: '/nowhere/capture'"),
         (["--gdb", "--timeout", "1"], "not allowed with argument --gdb"),
         (["--timeout", "0"], "0 is not between 1 and"),
@@ -110,12 +137,12 @@ def test_a_place_that_cannot_work_is_explained(where, complaint):
     assert complaint in done.stderr
 
 
-def test_doctor_names_a_missing_package_and_its_cure(tmp_path):
+def test_doctor_names_the_setting_to_change(tmp_path):
     assert finish([PROGRAM, "doctor"]).stdout.startswith("Nothing is missing.")
 
-    query = tmp_path / "dpkg-query"
-    query.write_text('#!/bin/sh\n/usr/bin/dpkg-query "$@" | grep -v " opensm$"\n')
-    query.chmod(0o755)
-    done = finish([PROGRAM, "doctor"], env=os.environ | {"PATH": f"{tmp_path}:{os.defpath}"})
+    (tmp_path / "file").touch()
+    env = os.environ | {"LOOM_CACHE": f"{tmp_path}/file/cache", "LOOM_MIRROR": tmp_path.as_uri()}
+    done = finish([PROGRAM, "doctor"], env=env)
     assert done.returncode == 1
-    assert "sudo apt-get install opensm\n" in done.stdout
+    assert "Set LOOM_CACHE to a folder that you can write." in done.stdout
+    assert "Set LOOM_MIRROR" in done.stdout

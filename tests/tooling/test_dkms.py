@@ -1,46 +1,61 @@
-"""The DKMS package in a guest, as on a test VM. Under emulation its build takes many minutes."""
+"""The DKMS package in a guest, as on a test VM."""
+
+import re
 
 import pytest
+from rdma_loom.toolbox import archive, download, tools
 from support import iwarp
-from rdma_loom import host
 
 # depmod would spend minutes on drivers that no guest has.
 PREPARE = """
     modules=/lib/modules/$(uname -r)
     cd "$modules"
     mkdir /tmp/modules
-    cp -RL --parents modules.* kernel/drivers/infiniband/core kernel/drivers/net/veth.* \
-        kernel/fs/configfs kernel/lib/libcrc32c.* kernel/crypto/crc32c* /tmp/modules
+    find -L modules.* kernel/drivers/infiniband/core kernel/drivers/net/veth.* kernel/fs/configfs \
+        kernel/lib kernel/crypto/crc32c* -type f -exec cp -L --parents -t /tmp/modules {} +
     ln -s "$HEADERS" /tmp/modules/build
     mount -o bind /tmp/modules "$modules"
-    mount -t tmpfs rules /etc/modprobe.d
     depmod
+    mkdir -p /var/lib/dpkg
+    mount -t tmpfs packages /var/lib/dpkg
 """
-# rdma-core's unit gives such a list to systemd at boot. Without systemd, modprobe stands in.
-AS_AT_BOOT = """
-    loader=/lib/systemd/systemd-modules-load
-    printf 'ib_uverbs\\nrdma_ucm\\n' >/tmp/rdma.conf
-    if [ -x $loader ]; then $loader /tmp/rdma.conf; else xargs modprobe -a </tmp/rdma.conf; fi
+# rdma-core's unit has systemd load these at boot.
+AS_AT_BOOT = ["modprobe", "-a", "ib_uverbs", "rdma_ucm"]
+DPKG = ["dpkg", "--force-depends,bad-path"]
+COPYING_MAKE = """#!/bin/sh
+for word; do case $word in M=*) cp -r {built}/kernel "${{word#M=}}" ;; esac; done
 """
 
 
-@pytest.fixture
-def packaged_kernel(kernel):
-    if kernel.name not in ("6.1", "6.12"):
-        pytest.skip("not applicable: DKMS needs a packaged kernel's headers")
-    return kernel
+def build_on_the_host(package, kernel, folder):
+    """Run the package's own build command here, and give the guest a `make` that copies that."""
+    tools.run(["dpkg-deb", "-x", package, folder / "unpacked"])
+    (source,) = folder.glob("unpacked/usr/src/*")
+    command = re.search(r'^MAKE\[0\]="(.*)"$', (source / "dkms.conf").read_text(), re.M)[1]
+    command = command.replace("${kernel_source_dir}", str(kernel.headers))
+    tools.run(["sh", "-c", re.sub(r"M=\S+", f"M={source}", command)])
+    (folder / "make").write_text(COPYING_MAKE.format(built=source))
+    (folder / "make").chmod(0o755)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["host", "guest"])  # emulated, the second takes an hour
 def test_dkms_builds_ours_and_removal_restores_the_stock_modules(
-    packaged_kernel, packages, new_guest, tmp_path
+    kernel, packages, new_guest, compiler
 ):
-    host.run(["apt-get", "download", "dkms"], cwd=tmp_path)
+    if kernel.name != "6.12":
+        pytest.skip("not applicable: DKMS is tested with the kernel of the toolbox's release")
+    dkms = archive.index(tools.SUITE).builds("dkms")[0].file
+    download.fetch([dkms], "dkms")
     guest = new_guest(boot_arguments="slub_debug=-")
-    guest.run(PREPARE, 600, env={"HEADERS": str(packaged_kernel.headers)})
+    if compiler == "host":
+        build_on_the_host(packages["dkms"], kernel, guest.scratch)
+    env = {"PATH": f"{guest.scratch}:{guest.env['PATH']}:/usr/sbin", "HEADERS": str(kernel.headers)}
+    guest.run(PREPARE, 600, env=env)
 
-    guest.run(["dpkg", "--force-depends", "-i", *tmp_path.glob("*.deb"), packages["dkms"]], 5400)
-    assert f"{packaged_kernel.release}, x86_64: installed" in guest.run(["dkms", "status"]).stdout
+    guest.run([*DPKG, "-i", dkms.path, packages["dkms"]], 5400, env=env)
+    status = guest.run(["dkms", "status"], 300, env=env).stdout
+    assert f"{kernel.release}, x86_64: installed" in status
     guest.run(AS_AT_BOOT)
     guest.run("loom-netdev 0 192.0.2.1 2001:db8:1::1; rdma link add siw0 type siw netdev eth0")
     assert {"loom_ucma", "loom_siw"} <= guest.loaded_modules()
@@ -49,7 +64,8 @@ def test_dkms_builds_ours_and_removal_restores_the_stock_modules(
     guest.run("rmmod loom_siw loom_ucma; modprobe -a siw rdma_ucm loom_ib loom_cm")
     assert {"loom_ucma", "loom_siw", "loom_ib", "loom_cm"} <= guest.loaded_modules()
 
-    guest.run("loom-unload; dpkg --force-depends -r rdma-loom-dkms", 600)
+    guest.run(["loom-unload"])
+    guest.run([*DPKG, "-r", "rdma-loom-dkms"], 600, env=env)
     guest.run(AS_AT_BOOT)
     assert not [name for name in guest.loaded_modules() if name.startswith("loom_")]
     guest.run(["rmmod", "rdma_ucm"])

@@ -1,29 +1,17 @@
-"""The tools, installed from a clone or unpacked from their package, with the checkout gone."""
+"""Each kind of installation runs the demo's job in a bare root, with the checkout gone."""
 
 import os
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
+import sys
 
 import pytest
 from rdma_loom import host
+from rdma_loom.toolbox import tools
+from support.bare_root import HOME, BareRoot
 
 pytestmark = pytest.mark.slow
 
-NOBODY = 65534
-SCRIPT = """
-    for address in $LOOM_SIW_ADDR $LOOM_ROCE_ADDR $LOOM_IB_ADDR; do
-        rping -s -a $address -C 2 -V >/dev/null &
-        until rdma resource show cm_id | grep -q "LISTEN.*$address:"; do sleep 0.1; done
-        rping -c -a $address -C 2 -V -v
-        wait $!
-    done
-    loom-sa register greeter -d $LOOM_IB_DEV --port 7471
-    service-demo greeter ib "$(cat /sys/class/infiniband/$LOOM_IB_DEV/ports/1/gids/0)" 7471
-    ./program >answer
-    grep -oE '^(loom_)?(siw|ucma|rdma_ucm) ' /proc/modules | sort
-"""
+WORK = f"{HOME}/my work"
 PROGRAM = """
 #include <cstdio>
 #include <cstdlib>
@@ -36,59 +24,58 @@ int main() {
 """
 
 
-@pytest.fixture(scope="module")
-def public():
-    """A folder that every user can enter, which pytest's own are not."""
-    with tempfile.TemporaryDirectory(prefix="rdma-loom-installed-") as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
+@pytest.fixture
+def root(tmp_path):
+    """It has this cache, to spare a download. test_other_hosts.py starts without one."""
+    bare = BareRoot("bookworm", tmp_path / "root", [host.CACHE])
+    bare.env["LOOM_CACHE"] = host.CACHE
+    bare[WORK].mkdir()
+    shutil.copy(host.VM / "demo.sh", bare[WORK])
+    return bare
 
 
-@pytest.fixture(scope="module")
-def as_user(public):
-    """as_user(words, cwd) runs as an ordinary user with a new home, and returns the output."""
-    home = public / "home"
-    home.mkdir()
-    who = {}
-    if os.geteuid() == 0:
-        os.chown(home, NOBODY, NOBODY)
-        who = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
-    proxies = {name: value for name, value in os.environ.items() if name.endswith("_proxy")}
-    env = proxies | {"HOME": str(home), "PATH": "/usr/bin:/bin"}
-
-    def run(words, cwd=home):
-        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-        done = subprocess.run(words, cwd=cwd, env=env, timeout=3600, **options, **who)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    return run
+def run_the_demo(root, launcher, then="true"):
+    before = root.listing()
+    options = ["--link", "siw,sa,ib", "--timeout", "600"]
+    root.run([launcher, "run", *options, "--", "sh", "-ec", f"./demo.sh >log; {then} >>log"], WORK)
+    assert root.changed_since(before) == [f"{WORK}/log"]
+    return root[f"{WORK}/log"].read_text().partition("== All steps passed\n")[1:]
 
 
-@pytest.fixture(params=["clone", "package"])
-def prefix(request, public, tmp_path):
-    root = public / f"from a {request.param}"
-    if request.param == "package":
-        host.run(["dpkg", "-x", request.getfixturevalue("packages")["tools"], root])
-        return root / "usr"
-    host.run(["git", "clone", host.SOURCE.as_uri(), tmp_path / "clone"])
-    host.run(["make", "-C", tmp_path / "clone", "install", f"PREFIX={root}"])
-    shutil.rmtree(tmp_path / "clone")
-    return root
+def test_the_action_installs_from_a_clone_once(root):
+    clone = f"{HOME}/clone"
+    host.run(["git", "clone", host.SOURCE.as_uri(), root[clone]])
+    root.env |= {"GITHUB_OUTPUT": "/tmp/output", "GITHUB_PATH": "/tmp/path"}
+    root.run([f"{clone}/ci/packaging/action", "describe"])
+    outputs = dict(line.split("=") for line in root["/tmp/output"].read_text().splitlines())
+    prefix = f"{outputs['cache']}/installed-{outputs['key']}"
+    try:
+        for is_new in (True, False):
+            root.run([f"{clone}/ci/packaging/action", "install"])
+            assert root[f"{clone}/build"].exists() == is_new
+            shutil.rmtree(root[f"{clone}/build"], ignore_errors=True)
+        assert root["/tmp/path"].read_text() == f"{prefix}/bin\n" * 2
+        shutil.rmtree(root[clone])
+        assert run_the_demo(root, f"{prefix}/bin/rdma-loom")[0]
+    finally:
+        shutil.rmtree(prefix, ignore_errors=True)
 
 
-def test_an_ordinary_user_builds_and_runs_a_program_on_every_link(prefix, public, as_user):
-    work = public / "home" / f"my work, {prefix.name}"
-    (found,) = prefix.rglob("rdma-loom.pc")
-    compile_it = """mkdir "$1"; cd "$1"; printf %s "$2" >program.cpp
-        PKG_CONFIG_PATH=$3 pkg-config --cflags --libs rdma-loom |
-            xargs g++ -std=c++20 -o program program.cpp"""
-    as_user(["sh", "-ec", compile_it, "sh", work, PROGRAM, found.parent])
+def test_pip_installs_from_a_git_url(root):
+    folder = f"{HOME}/a folder of pip's"
+    pip = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-index"]
+    host.run([*pip, "--no-cache-dir", "--target", root[folder], f"git+{host.SOURCE.as_uri()}"])
+    root.env["PYTHONPATH"] = folder
+    assert run_the_demo(root, f"{folder}/bin/rdma-loom")[0]
 
-    options = ["--link", "siw,roce,ib", "--rw", ".", "--timeout", "600"]
-    output = as_user([prefix / "bin/rdma-loom", "run", *options, "--", "sh", "-ec", SCRIPT], work)
 
-    assert output.count("ping data: rdma-ping-1:") == 3
-    assert "connected; the server says: hello" in output
-    assert (work / "answer").read_text() == "siw0\n"
-    assert output.split()[-2:] == ["loom_siw", "loom_ucma"]
+def test_the_package_has_the_launcher_and_a_library_to_build_with(root, packages):
+    host.run(["dpkg-deb", "-x", packages["tools"], root.folder])
+    (found,) = root["/usr/lib"].rglob("rdma-loom.pc")
+    # With the toolbox's compiler and rdma-core, since the root has neither.
+    flags = ["pkgconf", "--cflags", "--libs", "--maximum-traverse-depth=2", found]
+    env = os.environ | {"PKG_CONFIG_LIBDIR": f"{tools.ROOT}/usr/lib/x86_64-linux-gnu/pkgconfig"}
+    root[f"{WORK}/program.cpp"].write_text(PROGRAM)
+    compiler = ["g++", "-std=c++20", "-o", "program", "program.cpp"]
+    tools.run([*compiler, *host.run(flags, env).split()], cwd=root[WORK])
+    assert run_the_demo(root, "rdma-loom", "./program")[1] == "siw0\n"

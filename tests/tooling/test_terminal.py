@@ -1,12 +1,13 @@
 """`rdma-loom shell` and `--gdb`, with a user at a terminal."""
 
 import os
+import shlex
 import sys
 from contextlib import ExitStack
 
 import pexpect
 import pytest
-from rdma_loom import host
+from support.launcher import PROGRAM
 
 GDB_PROMPT = r"\(gdb\) "
 SHELL_PROMPT = r"loom:\S+[#$] "
@@ -19,7 +20,7 @@ def terminal(as_built):
 
         def start(verb, *words):
             loom = pexpect.spawn(
-                str(host.VM / "rdma-loom"),
+                str(PROGRAM),
                 [verb, *as_built, *words],
                 timeout=300,
                 env=os.environ | {"TERM": "dumb"},
@@ -54,6 +55,18 @@ def test_the_shell_has_the_links_and_a_terminal_of_its_own(terminal):
     loom.sendintr()  # for the guest's job, and not for the launcher
     answer(loom, SHELL_PROMPT, "exit 9")
     assert status(loom) == 9
+
+
+def test_a_run_in_the_background_is_not_stopped_and_leaves_the_keys_to_the_shell(run):
+    env = os.environ | {"TERM": "dumb", "PS1": "host> ", "HISTFILE": os.devnull}
+    command = shlex.join(map(str, [*run, "--link", "none", "--", "sh", "-c", "exit $((6 * 7))"]))
+    with pexpect.spawn("bash", ["--norc"], timeout=300, env=env, encoding="utf-8") as shell:
+        answer(shell, "host> ", f"{command} &")
+        # This line waits in the terminal while the launcher runs.
+        answer(shell, "host> ", "wait $!; echo status $?\necho typed $((2 + 3))")
+        shell.expect(r"status (\d+)")
+        assert shell.match[1] == "42"
+        shell.expect("typed 5")
 
 
 def test_gdb_stops_in_our_module_and_knows_its_source(terminal):

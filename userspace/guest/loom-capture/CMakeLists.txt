@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0
-add_executable(loom-capture main.cpp ring.cpp)
+add_executable(loom-capture brakes.cpp main.cpp ring.cpp)
 target_include_directories(loom-capture PRIVATE ../../include)
 target_link_options(loom-capture PRIVATE -static -s)

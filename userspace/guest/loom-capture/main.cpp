@@ -1,23 +1,18 @@
 // Writes a guest's packets to standard output as a pcap file, until standard input ends.
-//
-// tcpdump drops what it cannot write in time. This slows the guest down instead: while the ring is
-// crowded, a real-time thread on each CPU keeps the senders from running.
 #include <arpa/inet.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
 #include <thread>
 
+#include "brakes.hpp"
 #include "ring.hpp"
 
 namespace loom::capture {
 namespace {
 
-constexpr int kBrakePriority = 1;
-constexpr int kWriterPriority = 2;
-constexpr std::chrono::milliseconds kBrakeCheck{2};
+constexpr std::chrono::milliseconds kLastBlockCheck{10};
 
 struct FileHeader {
   uint32_t magic = 0xa1b23c4d;  // times are in nanoseconds
@@ -57,35 +52,10 @@ void put_packet(const tpacket3_hdr& packet, const sockaddr_ll& from) {
   put(reinterpret_cast<const char*>(&packet) + packet.tp_mac, size);
 }
 
-void run_first(pthread_t thread, int priority) {
-  const sched_param parameter{priority};
-  if (const int error = ::pthread_setschedparam(thread, SCHED_FIFO, &parameter)) {
-    throw_errno("real-time priority", error);
-  }
-}
-
-// The threads last as long as the process.
-void fit_brakes(const Ring& ring) {
-  for (unsigned cpu = 0; cpu < std::thread::hardware_concurrency(); ++cpu) {
-    std::thread brake([&ring] {
-      for (;;) {
-        if (!ring.crowded()) std::this_thread::sleep_for(kBrakeCheck);
-      }
-    });
-    cpu_set_t only;
-    CPU_ZERO(&only);
-    CPU_SET(cpu, &only);
-    ::pthread_setaffinity_np(brake.native_handle(), sizeof only, &only);
-    run_first(brake.native_handle(), kBrakePriority);
-    brake.detach();
-  }
-}
-
 void capture() {
   static std::array<char, 1 << 16> buffer;
   std::setvbuf(stdout, buffer.data(), _IOFBF, buffer.size());
   static Ring& ring = *new Ring;  // the brakes read it until the process has ended
-  run_first(::pthread_self(), kWriterPriority);
   fit_brakes(ring);
   const FileHeader header;
   put(&header, sizeof header);
@@ -106,7 +76,7 @@ void capture() {
   }
   const auto counts = ring.close();
   while (written != counts.tp_packets - counts.tp_drops) {
-    if (!write_block()) std::this_thread::sleep_for(kBrakeCheck);
+    if (!write_block()) std::this_thread::sleep_for(kLastBlockCheck);
   }
   if (counts.tp_drops) {
     throw std::runtime_error(std::to_string(counts.tp_drops) + " packets found no room");

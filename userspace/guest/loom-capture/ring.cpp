@@ -11,9 +11,9 @@
 namespace loom::capture {
 namespace {
 
-constexpr uint32_t kBlocks = 64;
-constexpr uint32_t kCrowded = 8;
-constexpr uint32_t kRetireMs = 50;  // the kernel hands over a block this old, full or not
+constexpr uint32_t kBlocks = 256;
+constexpr uint32_t kCrowded = 16;
+constexpr uint32_t kRetireMs = 100;  // the kernel hands over a block this old, full or not
 
 template <typename Value>
 void set(const Fd& socket, int level, int option, const Value& value) {

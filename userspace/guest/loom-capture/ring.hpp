@@ -10,7 +10,7 @@
 
 namespace loom::capture {
 
-constexpr uint32_t kBlockSize = 1 << 20;
+constexpr uint32_t kBlockSize = 1 << 18;
 
 class Ring {
  public:

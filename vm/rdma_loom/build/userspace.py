@@ -16,7 +16,7 @@ PROGRAMS = (SOURCE if PREBUILT else FOLDER) / "bin"
 TEST_PROGRAMS = FOLDER / "tests/bin"
 CONDA_CLIENTS = ("micromamba", "mamba", "conda")
 # The linker warns of each static program that could look up a name. Ours parse only numbers.
-HARMLESS = re.compile(r"ninja: no work to do\.|.*in function .*\n.*in statically linked appl.*")
+HARMLESS = re.compile(r"^ninja: no work.*|^-- .*|.*in function .*\n.*statically linked app.*", re.M)
 
 
 def from_conda(package: str) -> Path | None:

@@ -9,6 +9,7 @@ from ..host import LoomError
 from ..toolbox.tools import run
 
 FRAME = re.compile(r"([\w.]+)\+0x([0-9a-f]+)/0x([0-9a-f]+) \[(\w+)[^\]\n]*\]")
+TOP = re.compile(r"(?:^|.*?/)((tests/support/kernel|kernel|include|arch)/)")
 
 
 @functools.cache
@@ -28,7 +29,7 @@ def _place(module: Path, function: str, offset: int) -> str | None:
     section, start = candidates[0]
     lines = run(["addr2line", "-i", "-e", module, "-j", section, hex(start + offset)]).splitlines()
     places = [os.path.normpath(line.split(" (")[0]) for line in lines if not line.startswith("?")]
-    short = (re.sub(r".*?/((tests/support/kernel|kernel|include|arch)/)", r"\1", p, count=1) for p in places)
+    short = (TOP.sub(r"\1", place, count=1) for place in places)
     return ", inlined at ".join(short) or None
 
 

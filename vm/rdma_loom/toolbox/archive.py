@@ -118,7 +118,10 @@ def locate(suite: str) -> tuple[str, str]:
             return mirror, _release(mirror, suite)
         except LoomError:
             continue
-    return last, _release(last, suite)
+    try:
+        return last, _release(last, suite)
+    except NotServed as error:
+        raise NotServed(f"{error}. Set LOOM_MIRROR to a mirror of Debian that has {suite}.") from None
 
 
 @functools.cache

@@ -12,7 +12,6 @@ from .. import cache, host
 from ..host import CACHE, VM, Command, LoomError, declared_needs, digest, say
 from . import archive, deb, lock, relocate
 from .archive import Package
-from .download import NotServed
 
 SUITE = "trixie"
 LOCK = VM / "toolbox.lock"
@@ -48,10 +47,7 @@ def _choose(name: str) -> list[Package]:
     locked = lock.read(LOCK).get(name)
     if not locked:
         raise LoomError(f"{LOCK} has no set called {name}. Run `make pin`.")
-    try:
-        packages = lock.served(locked, archive.index(SUITE))
-    except NotServed as error:
-        raise LoomError(f"{error}. Set LOOM_MIRROR to a mirror that has Debian 13.") from None
+    packages = lock.served(locked, archive.index(SUITE))
     if packages is None:
         packages = _newest(name)
         served = {(package.name, package.version) for package in packages}
