@@ -1,8 +1,8 @@
 #include "brakes.hpp"
 
-#include <fcntl.h>
 #include <pthread.h>
 
+#include <fstream>
 #include <string>
 #include <thread>
 
@@ -24,12 +24,8 @@ void run_first(pthread_t thread, int priority) {
 }
 
 // Linux keeps 5% of a CPU from real-time threads, in which a sender can outrun the reader. Which
-// setting does that depends on the kernel.
-void set_if_present(const std::string& path, std::string_view value) {
-  if (const Fd file{::open(path.c_str(), O_WRONLY)}) {
-    check(::write(file.get(), value.data(), value.size()), path.c_str());
-  }
-}
+// setting does that depends on the kernel, and a CPU that keeps nothing refuses the second.
+void try_to_set(const std::string& path, const char* value) { std::ofstream(path) << value; }
 
 [[noreturn]] void brake(const Ring& ring) {
   for (;;) {
@@ -44,9 +40,9 @@ void set_if_present(const std::string& path, std::string_view value) {
 
 void fit_brakes(const Ring& ring) {
   run_first(::pthread_self(), kWriterPriority);
-  set_if_present("/proc/sys/kernel/sched_rt_runtime_us", "-1");
+  try_to_set("/proc/sys/kernel/sched_rt_runtime_us", "-1");
   for (unsigned cpu = 0; cpu < std::thread::hardware_concurrency(); ++cpu) {
-    set_if_present("/sys/kernel/debug/sched/fair_server/cpu" + std::to_string(cpu) + "/runtime", "0");
+    try_to_set("/sys/kernel/debug/sched/fair_server/cpu" + std::to_string(cpu) + "/runtime", "0");
     std::thread thread([&ring] { brake(ring); });
     cpu_set_t only;
     CPU_ZERO(&only);
