@@ -50,10 +50,16 @@ def test_the_command_is_ended_when_memory_runs_out_and_the_guest_goes_on(run):
 
 
 def test_the_capture_has_every_byte_of_a_stream(run, tmp_path):
-    script = """ib_send_bw -R -d $LOOM_SIW_DEV >/dev/null &
-        until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
-        ib_send_bw -R -d $LOOM_SIW_DEV $LOOM_SIW_ADDR && wait $!"""
-    options = ["--pcap", "capture", "--timeout", "600"]
+    # support/conversation.py has the race of perftest's for which this tries again.
+    script = """for port in 1 2 3 4 5; do
+            ib_send_bw -R -d $LOOM_SIW_DEV -p 700$port >/dev/null & server=$!
+            until rdma resource show cm_id | grep -q "LISTEN.*:700$port "; do sleep 0.1; done
+            ib_send_bw -R -d $LOOM_SIW_DEV -p 700$port $LOOM_SIW_ADDR 2>errors & client=$!
+            while [ -e /proc/$client ] && ! grep -q REJECTED errors; do sleep 0.5; done
+            grep REJECTED errors || { wait $client; wait $server; exit; }
+            kill -KILL $server $client || true
+        done; exit 1"""
+    options = ["--pcap", "capture", "--timeout", "240"]
     done = finish([*run, *options, "--", "sh", "-ec", script], cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -1,5 +1,5 @@
 // tcpdump drops what it cannot write in time. These slow the guest down instead: while the ring is
-// crowded, a real-time thread on each CPU keeps the senders from running.
+// crowded, a real-time thread on each CPU leaves the senders only the 5% that Linux reserves.
 #pragma once
 
 #include "ring.hpp"

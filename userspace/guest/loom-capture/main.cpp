@@ -35,7 +35,10 @@ struct LinkHeader {
   uint8_t address[8];
 };
 
+size_t bytes_put = 0;
+
 void put(const void* data, size_t size) {
+  bytes_put += size;
   if (std::fwrite(data, 1, size, stdout) != size) throw_errno("write");
 }
 
@@ -78,6 +81,7 @@ void capture() {
   while (written != counts.tp_packets - counts.tp_drops) {
     if (!write_block()) std::this_thread::sleep_for(kLastBlockCheck);
   }
+  std::fprintf(stderr, "%zu bytes\n", bytes_put);
   if (counts.tp_drops) {
     throw std::runtime_error(std::to_string(counts.tp_drops) + " packets found no room");
   }

@@ -58,12 +58,10 @@ class Session:
             raise LoomError(f"at most {files.MAX_THROUGH} folders can be shared. Name their parent.")
         if args.discard and set(args.rw) & {Path.cwd(), *Path.cwd().parents}:
             raise LoomError("--discard keeps the current folder unchanged, but --rw includes it.")
-        if args.pcap:
-            args.pcap.open("ab").close()
+        self.capture = Capture(args.pcap) if args.pcap else None
         self.streams = {wire.STDOUT: Sink(1, "standard output"), wire.STDERR: Sink(2, "standard error")}
-        self.sinks = list(self.streams.values())
+        self.sinks = self.streams.values()
         self.guests: Sequence[Guest] = ()
-        self.capture: Capture | None = None
         self.processes: list[Process] = []
         self.signals: list[int] = []
         self.deadline = float("inf")
@@ -85,16 +83,15 @@ class Session:
             first, *others = (
                 dataclasses.replace(machine, exports=self.files.exports(place)) for place in places
             )
-            first = dataclasses.replace(first, gdb=self.args.gdb)
+            port = self.capture.port if self.capture else None
+            first = dataclasses.replace(first, gdb=self.args.gdb, capture=port)
             if others:
                 self.guests = stack.enter_context(cables.joined(first, *others))
             else:
                 self.guests = [stack.enter_context(Guest(first))]
             self._each_guest(self._prepare)
-            if self.args.pcap:
-                file = stack.enter_context(self.args.pcap.open("wb", buffering=0))
-                self.sinks.append(Sink(file.fileno(), str(self.args.pcap)))
-                self.capture = Capture(self.guests[0], self.sinks[-1])
+            if self.capture:
+                self.capture.start(self.guests[0])
             self.signals = stack.enter_context(signals.held())
             yield
 
@@ -182,13 +179,12 @@ class Session:
                 self._stop()
                 self._each_guest(self._leave)
             finally:
+                delivered = self._deliver()
                 if self.capture and self.guests[0].alive:
                     self.capture.end()
-                delivered = self._deliver()
         for sink in self.sinks:
             # A reader that has seen enough has had the command sent SIGPIPE, as without us.
-            closed = isinstance(sink.error, BrokenPipeError) and sink in self.streams.values()
-            if sink.error and not closed:
+            if sink.error and not isinstance(sink.error, BrokenPipeError):
                 raise LoomError(f"cannot write {sink.name}: {sink.error.strerror}")
         if self.signals:
             return signals.SIGNALLED + self.signals[0]

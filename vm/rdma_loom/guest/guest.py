@@ -19,7 +19,6 @@ from . import kernel_log, qemu, symbols
 from . import protocol as wire
 from .channel import Channel, GuestLost, Process, Result
 from .qemu import Machine
-from .sink import Sink
 
 BOOT_SECONDS = 240
 SETUP_SECONDS = 240
@@ -74,7 +73,7 @@ class Guest:
                 stdin=subprocess.DEVNULL,
                 stdout=messages,
                 stderr=messages,
-                pass_fds=[link.fileno() for link in (theirs, *cables)],
+                pass_fds=[link.fileno() for link in (theirs, self.machine.capture, *cables) if link],
                 env=tools.environment(),
                 start_new_session=True,
             )
@@ -146,18 +145,16 @@ class Guest:
         cwd: Path | str = "/tmp",
         user: int = 0,
         stdin: bool = False,
-        sinks: Mapping[int, Sink] | None = None,
     ) -> Process:
         """Start a list of words, or a string as a shell script, in the guest's own environment.
 
-        With `stdin`, its input stays open for `Process.write`. A stream that has a sink goes there
-        in place of being captured.
+        With `stdin`, its input stays open for `Process.write`.
         """
         words = ["sh", "-ec", command] if isinstance(command, str) else [str(w) for w in command]
         account = wire.Account(user, [user] if user else [])
-        request = wire.spawn(words, {**self.env, **(env or {})}, cwd, account, bool(sinks))
+        request = wire.spawn(words, {**self.env, **(env or {})}, cwd, account)
         name = command if isinstance(command, str) else shlex.join(words)
-        process = self.channel.start(wire.SPAWN, request, name, sinks)
+        process = self.channel.start(wire.SPAWN, request, name)
         if not stdin:
             process.write(b"")
         return process

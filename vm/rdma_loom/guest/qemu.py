@@ -58,6 +58,7 @@ class Machine:
     icount: bool = False  # the clock counts instructions, a nanosecond each
     boot_arguments: str = ""
     exports: Sequence[Export] = ()  # besides the host's root and the guest's scratch
+    capture: socket.socket | None = None  # the far end of its second serial port
     gdb: bool = False  # QEMU listens for gdb on a socket beside the console's file
     env: dict[str, str] = field(default_factory=dict)
 
@@ -128,7 +129,10 @@ def command(
     words += ["-append", f"{BOOT_ARGUMENTS} {machine.boot_arguments}"]
     words += ["-chardev", f"file,id=console,path={_escaped(console)}", "-serial", "chardev:console"]
     words += ["-chardev", f"socket,id=channel,fd={channel.fileno()}", "-device", "virtio-serial"]
-    words += ["-device", "virtserialport,chardev=channel,name=loom"]
+    words += ["-device", "virtserialport,chardev=channel,name=loom,nr=1"]
+    if machine.capture:
+        words += ["-chardev", f"socket,id=capture,fd={machine.capture.fileno()}"]
+        words += ["-device", "virtserialport,chardev=capture,nr=2"]
     own = (Export("cached", Path("/"), writable=False), Export("scratch", scratch))
     for export in (*own, *machine.exports):
         words += _export(export)
