@@ -17,14 +17,15 @@ from support.launcher import PROGRAM, finish
 GUIDE = sorted((host.SOURCE / "docs/guide").glob("*.md"))
 # A command ends with the first line that leaves no quotation open.
 EXAMPLE = re.compile(r"^\$ ((?:[^'\n]|'[^']*')*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+LINK = re.compile(r"\]\(([\w./-]*)#?(.*?)\)")
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 @pytest.mark.parametrize("page", GUIDE, ids=lambda page: page.stem)
 def test_the_examples_print_what_the_guide_shows(page, as_built, tmp_path):
     (tmp_path / "bin").mkdir()
-    launcher = f'verb=$1; shift; exec {shlex.quote(str(PROGRAM))} "$verb" {shlex.join(as_built)} "$@"'
-    (tmp_path / "bin/rdma-loom").write_text(f"#!/bin/sh\n{launcher}\n")
+    launcher = f'{shlex.quote(str(PROGRAM))} "$verb" {shlex.join(as_built)} "$@"'
+    (tmp_path / "bin/rdma-loom").write_text(f"#!/bin/sh\nverb=$1; shift; exec {launcher}\n")
     (tmp_path / "bin/rdma-loom").chmod(0o755)
     env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
 
@@ -42,7 +43,7 @@ def test_the_examples_print_what_the_guide_shows(page, as_built, tmp_path):
 
 def test_every_link_leads_to_a_page_and_a_heading():
     pages = [*host.SOURCE.glob("*.md"), *host.SOURCE.glob("docs/*/*.md")]
-    links = [(p, *to) for p in pages for to in re.findall(r"\]\(([\w./-]*)#?(.*?)\)", p.read_text())]
+    links = [(p, *to) for p in pages for to in LINK.findall(p.read_text())]
 
     def leads_somewhere(page, file, heading):
         target = page.parent / file if file else page

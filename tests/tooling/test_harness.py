@@ -41,7 +41,7 @@ def test_each_kind_of_fault_fails_its_own_test_and_no_other(pytestconfig, tmp_pa
     assert verdicts["test_expected_skip"] == ""
 
     source = (host.SOURCE / "tests/support/kernel/planted/planted.c").read_text().splitlines()
-    line = re.search(r"RIP: .* tests/support/kernel/planted/planted\.c:(\d+)", verdicts["test_oops"])
+    line = re.search(r"RIP: .* tests/support/kernel/planted/\S+:(\d+)", verdicts["test_oops"])
     assert line, verdicts["test_oops"]
     assert "WRITE_ONCE(*READ_ONCE(stray), 1)" in source[int(line[1]) - 1]
 

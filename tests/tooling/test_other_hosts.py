@@ -60,5 +60,5 @@ def test_make_demo_in_a_clean_clone_changes_only_the_checkout_and_the_cache(suit
     assert root.run(["make", "demo"], checkout).endswith(PASSED)
     changed = root.changed_since(before)
     assert cache in changed
-    assert not [path for path in changed if not f"{path}/".startswith((f"{checkout}/", f"{cache}/"))]
+    assert not [path for path in changed if not re.match(f"({checkout}|{cache})(/|$)", path)]
     assert root.run(["git", "status", "--porcelain"], checkout) == ""

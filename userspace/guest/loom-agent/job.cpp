@@ -123,8 +123,8 @@ void Job::reap(pid_t pid, int wait_status) {
   for (auto& output : outputs_) {
     for (int frames = 0; output.fd && frames < kLastFrames && relay(output);) ++frames;
   }
-  const char status = static_cast<char>(WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
-                                                               : kSignalled + WTERMSIG(wait_status));
+  const char status = static_cast<char>(
+      WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : kSignalled + WTERMSIG(wait_status));
   port_.send(Kind::kExit, number_, {&status, 1});
 }
 

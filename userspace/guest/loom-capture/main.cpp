@@ -43,9 +43,11 @@ void put(const void* data, size_t size) {
 }
 
 void put_packet(const tpacket3_hdr& packet, const sockaddr_ll& from) {
-  LinkHeader link{from.sll_protocol,      0,
-                  htonl(from.sll_ifindex), htons(from.sll_hatype),
-                  from.sll_pkttype,       from.sll_halen};
+  LinkHeader link{.protocol = from.sll_protocol,
+                  .interface = htonl(from.sll_ifindex),
+                  .hardware = htons(from.sll_hatype),
+                  .direction = from.sll_pkttype,
+                  .address_length = from.sll_halen};
   std::ranges::copy(from.sll_addr, link.address);
   constexpr uint32_t kLink = sizeof link;
   const uint32_t size = std::min(packet.tp_snaplen, FileHeader{}.snap_length - kLink);
@@ -92,6 +94,7 @@ void capture() {
 
 int main() try {
   loom::capture::capture();
+  return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -16,7 +16,7 @@ PROGRAMS = (SOURCE if PREBUILT else FOLDER) / "bin"
 TEST_PROGRAMS = FOLDER / "tests/bin"
 CONDA_CLIENTS = ("micromamba", "mamba", "conda")
 # The linker warns of each static program that could look up a name. Ours parse only numbers.
-HARMLESS = re.compile(r"^ninja: no work.*|^-- .*|.*in function .*\n.*statically linked app.*", re.M)
+HARMLESS = re.compile(r"(?m)^ninja: no work.*|^-- .*|.*in function .*\n.*statically linked app.*")
 
 
 def from_conda(package: str) -> Path | None:
@@ -43,7 +43,8 @@ def configure(tests: bool) -> None:
     """With `tests`, also fetch what only the tests need. That is remembered."""
     settings = {"CMAKE_SYSROOT": str(tools.ROOT)}
     if tests:
-        settings |= {"LOOM_TESTS": "ON", "LOOM_RDMA_CORE_65": str(from_conda("rdma-core=65.0") or "")}
+        settings["LOOM_TESTS"] = "ON"
+        settings["LOOM_RDMA_CORE_65"] = str(from_conda("rdma-core=65.0") or "")
     known = (FOLDER / "CMakeCache.txt").read_text() if (FOLDER / "build.ninja").exists() else ""
     changed = [key for key, value in settings.items() if f"{key}:STRING={value}\n" not in known]
     if "CMAKE_SYSROOT" in changed:  # what is there came from another compiler

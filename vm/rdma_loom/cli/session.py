@@ -55,11 +55,11 @@ class Session:
         if not reaches_guests(self.files.current):
             raise LoomError(f"a guest cannot see {Path.cwd()}. Run this from another folder.")
         if len(self.files.through) > files.MAX_THROUGH:
-            raise LoomError(f"at most {files.MAX_THROUGH} folders can be shared. Name their parent.")
+            raise LoomError(f"at most {files.MAX_THROUGH} folders can be shared. Name a parent.")
         if args.discard and set(args.rw) & {Path.cwd(), *Path.cwd().parents}:
             raise LoomError("--discard keeps the current folder unchanged, but --rw includes it.")
         self.capture = Capture(args.pcap) if args.pcap else None
-        self.streams = {wire.STDOUT: Sink(1, "standard output"), wire.STDERR: Sink(2, "standard error")}
+        self.streams = {wire.STDOUT: Sink(1, "output"), wire.STDERR: Sink(2, "error")}
         self.sinks = self.streams.values()
         self.guests: Sequence[Guest] = ()
         self.processes: list[Process] = []
@@ -185,7 +185,7 @@ class Session:
         for sink in self.sinks:
             # A reader that has seen enough has had the command sent SIGPIPE, as without us.
             if sink.error and not isinstance(sink.error, BrokenPipeError):
-                raise LoomError(f"cannot write {sink.name}: {sink.error.strerror}")
+                raise LoomError(f"cannot write standard {sink.name}: {sink.error.strerror}")
         if self.signals:
             return signals.SIGNALLED + self.signals[0]
         if status is None or not delivered:
@@ -203,7 +203,9 @@ def run(args: argparse.Namespace) -> int:
         return session.wait()
 
     with session.booted():
-        return session.finish(lambda: debugger.attach(session.guests[0], job) if args.gdb else job())
+        if args.gdb:
+            return session.finish(lambda: debugger.attach(session.guests[0], job))
+        return session.finish(job)
 
 
 def shell(args: argparse.Namespace) -> int:

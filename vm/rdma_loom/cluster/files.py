@@ -63,8 +63,8 @@ class Files:
         """People also work under /var and /usr, at home or in the current folder."""
         wanted = [path for path in ROOT.iterdir() if path.name not in SYSTEM]
         wanted += [Path(os.environ.get("HOME", "/")).resolve(), Path("/var/tmp"), self.current]
-        usable = (p for p in wanted if os.path.isdir(p) and not p.is_symlink() and reaches_guests(p))
-        folders = set(usable) - {ROOT}
+        real = (path for path in wanted if os.path.isdir(path) and not path.is_symlink())
+        folders = set(filter(reaches_guests, real)) - {ROOT}
         above = folders | set(self.through)
         return [f for f in folders if f not in self.through and not set(f.parents) & above]
 

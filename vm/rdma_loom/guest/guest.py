@@ -73,7 +73,7 @@ class Guest:
                 stdin=subprocess.DEVNULL,
                 stdout=messages,
                 stderr=messages,
-                pass_fds=[link.fileno() for link in (theirs, self.machine.capture, *cables) if link],
+                pass_fds=[end.fileno() for end in (theirs, self.machine.capture, *cables) if end],
                 env=tools.environment(),
                 start_new_session=True,
             )

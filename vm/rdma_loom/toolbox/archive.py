@@ -121,7 +121,7 @@ def locate(suite: str) -> tuple[str, str]:
     try:
         return last, _release(last, suite)
     except NotServed as error:
-        raise NotServed(f"{error}. Set LOOM_MIRROR to a mirror of Debian that has {suite}.") from None
+        raise NotServed(f"{error}. Set LOOM_MIRROR to a mirror that has {suite}.") from None
 
 
 @functools.cache

@@ -23,7 +23,8 @@ def mirrors(security: bool) -> list[str]:
     """The sources whose suite is named as Debian's are. Only a signature can tell more."""
     fields = "$(RELEASE) $(COMPONENT) $(REPO_URI)"
     found = []
-    for line in _ask(["apt-get", "indextargets", "--no-release-info", "--format", fields]).split("\n"):
+    listing = _ask(["apt-get", "indextargets", "--no-release-info", "--format", fields])
+    for line in listing.splitlines():
         if source := re.fullmatch(r"(\S+) main ((?:https?|file):\S+)", line):
             suite = DEBIAN_SUITE.fullmatch(source[1])
             if suite and bool(suite[3]) == security:

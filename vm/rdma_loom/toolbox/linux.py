@@ -73,8 +73,10 @@ def newest(name: str) -> list[Package]:
 
 
 def _choose(name: str, locked: list[Locked]) -> list[Package]:
-    served = (lock.served(locked, index) for index in _indexes(SETS[name].suites))
-    return (locked and next(filter(None, served), None)) or newest(name)
+    for index in _indexes(SETS[name].suites):
+        if served := lock.served(locked, index):
+            return served
+    return newest(name)
 
 
 def unpacked(name: str, prepare: Callable[[Path], None]) -> Path:

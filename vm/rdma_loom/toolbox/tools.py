@@ -69,7 +69,7 @@ def _add(names: list[str]) -> None:
     relocate.files(ROOT, files)
     relocate.write_shims(ROOT)
     # A guest cannot keep what it compiles, and is slow at it.
-    if modules := [f"{file}\n" for file in files if re.search(r"/python3[\d.]*/.*\.py$", str(file))]:
+    if modules := [f"{file}\n" for file in files if re.search(r"/python3.*/.*\.py$", str(file))]:
         run(["python3", "-m", "compileall", "-qq", "-i", "-"], input="".join(modules).encode())
     for package in packages:
         (stamps / package.name).write_text(f"{package.version}\n")
