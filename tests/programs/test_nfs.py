@@ -47,7 +47,9 @@ def server(link):
 @on("siw")
 def test_files_are_written_and_read_back(link, server):
     guest, files = link.guest, "/dev/shm/nfs-files"
-    mount = ["mount", "-t", "nfs4", "-o", "vers=4.1,proto=rdma,port=20049", f"{server}:/", MOUNT]
+    # Without a helper, which would be the host's if it has one.
+    options = f"vers=4.1,proto=rdma,port=20049,addr={server},clientaddr={server}"
+    mount = ["mount", "--internal-only", "-t", "nfs4", "-o", options, f"{server}:/", MOUNT]
     guest.run(["mkdir", files])
     guest.run("\n".join(f"head -c {size} /dev/urandom >{files}/{size}" for size in SIZES), SECONDS)
 

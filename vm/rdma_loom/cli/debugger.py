@@ -40,7 +40,8 @@ def attach(guest: Guest, job: Callable[[], int | None]) -> int | None:
     folder = guest.scratch.parent
     attached = folder / "attached"
     script = folder / "gdbinit"
-    commands = ["set confirm off", "set architecture i386:x86-64", *_symbol_commands(guest)]
+    commands = ["set confirm off", "set pagination off", "set architecture i386:x86-64"]
+    commands += _symbol_commands(guest)
     # A panic ends QEMU, so stop before it does.
     panic = guest.run(["grep", "-m1", " T panic$", "/proc/kallsyms"]).stdout.split()[0]
     commands += [f"target remote {folder / 'gdb'}", f"hbreak *0x{panic}"]
