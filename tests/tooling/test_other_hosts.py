@@ -26,12 +26,20 @@ def test_the_demo_runs_as_the_user_and_a_writable_etc_stays_as_it_is(root, run):
     """The set-up of a guest replaces its /etc/hosts, and removes its /etc/resolv.conf."""
     before = root.listing()
     options = ["--link", "siw,sa,ib", "--rw", "/etc", "--user", "--timeout", "600"]
-    script = '"$0"; id -u >who; ulimit -l; cat /etc/passwd'
+    script = '"$0"; id -u >who; ulimit -l >/dev/stdout; cat /etc/passwd'
     output = root.run([*run, *options, "--", "sh", "-ec", script, host.VM / "demo.sh"])
 
     assert output.endswith(f"{PASSED}unlimited\n{root['/etc/passwd'].read_text()}")
     assert root.changed_since(before) == [f"{HOME}/who"]
     assert root[f"{HOME}/who"].read_text() == f"{USER}\n"
+
+
+def test_files_in_a_folder_that_was_made_read_only_are_kept_and_can_be_removed(root, run):
+    script = "mkdir /tmp/out; cd /tmp/out; touch 1 2 3; chmod a-w . *"
+    words = [*run, "--link", "none", "--", "sh", "-c", script]
+    output = root.run(["sh", "-c", '"$@" 2>&1', "-", *words])
+    place = re.search(r"wrote /tmp/out/1 and 2 more .* Kept in (\S+) ", output)[1]
+    root.run(["rm", "-r", "--interactive=never", place])
 
 
 def test_the_library_needs_nothing_that_debian_12_lacks():

@@ -7,12 +7,15 @@ import shlex
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 Command = Sequence[str | Path]
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 
 class LoomError(Exception):
@@ -77,6 +80,30 @@ def step(message: str) -> Iterator[None]:
         yield
     finally:
         done.set()
+
+
+def side_by_side(work: Callable[[Item], Done], items: Iterable[Item], at_once: int) -> list[Done]:
+    """The first failure is raised when every thread has ended, each at a failure or at the end.
+
+    An executor's threads are waited for after an interrupt, and a ThreadPool needs /dev/shm.
+    """
+    jobs = [(item, Future[Done]()) for item in items]
+    waiting = iter(jobs)
+
+    def serve() -> None:
+        for item, outcome in waiting:
+            try:
+                outcome.set_result(work(item))
+            except Exception as error:
+                outcome.set_exception(error)
+                return
+
+    threads = [threading.Thread(target=serve, daemon=True) for _ in range(at_once)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return [outcome.result() for _, outcome in jobs]
 
 
 def environment() -> dict[str, str]:

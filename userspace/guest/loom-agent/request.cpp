@@ -74,6 +74,8 @@ void Request::become() const {
       check(::setgroups(groups.size(), groups.data()), "setgroups");
       check(::setgid(groups.front()), "setgid");
     }
+    // Opening /dev/stdout and its like needs the right to the pipe or terminal behind it.
+    for (int fd = 0; fd < 3; ++fd) check(::fchown(fd, user, -1), "fchown");
     check(::setuid(user), "setuid");
   } catch (const std::exception& error) {
     fail(error, kCannotRun);

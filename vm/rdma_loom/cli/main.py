@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from ..guest.channel import GuestLost, Timeout
+from ..guest.channel import GuestLost
 from ..host import LoomError, reaches_guests, say
 from . import caller, doctor, session, signals
 from .tasks import add_kernel_options
@@ -99,4 +99,4 @@ def main() -> int:
         say(str(error))
         if isinstance(error, GuestLost):
             return EXIT_KERNEL_FAULT
-        return EXIT_TIMEOUT if isinstance(error, Timeout) else EXIT_FAILED
+        return EXIT_TIMEOUT if isinstance(error, session.OutOfTime) else EXIT_FAILED

@@ -8,7 +8,6 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from ..build import kernels, modules, userspace
@@ -16,16 +15,20 @@ from ..cluster import cables, files, kept
 from ..cluster.capture import Capture
 from ..guest import kernel_log
 from ..guest import protocol as wire
-from ..guest.channel import GuestLost, Process, Timeout
+from ..guest.channel import GuestLost, Process
 from ..guest.guest import Guest
 from ..guest.qemu import Machine
 from ..guest.sink import Sink
-from ..host import LoomError, reaches_guests, say
+from ..host import LoomError, reaches_guests, say, side_by_side
 from ..toolbox import tools
 from . import caller, debugger, signals
 
 POLL_SECONDS = 0.01
 GRACE_SECONDS = 5  # for a command to clean up, and then for a reader to take its last output
+
+
+class OutOfTime(LoomError):
+    """The user's `--timeout` has passed, as opposed to a deadline of our own."""
 
 
 def _machine(args: argparse.Namespace) -> Machine:
@@ -67,9 +70,7 @@ class Session:
         self.deadline = float("inf")
 
     def _each_guest(self, work: Callable[[Guest], None]) -> None:
-        """Side by side. A failure is raised when all have ended."""
-        with ThreadPool(len(self.guests)) as pool:
-            pool.map(work, self.guests)
+        side_by_side(work, self.guests, len(self.guests))
 
     def _prepare(self, guest: Guest) -> None:
         guest.need(*self.args.link)
@@ -181,7 +182,7 @@ class Session:
             finally:
                 delivered = self._deliver()
                 if self.capture and self.guests[0].alive:
-                    self.capture.end()
+                    self.capture.end(self._cut_short)
         for sink in self.sinks:
             # A reader that has seen enough has had the command sent SIGPIPE, as without us.
             if sink.error and not isinstance(sink.error, BrokenPipeError):
@@ -189,7 +190,7 @@ class Session:
         if self.signals:
             return signals.SIGNALLED + self.signals[0]
         if status is None or not delivered:
-            raise Timeout(f"the command did not end within {self.args.timeout} s")
+            raise OutOfTime(f"the command did not end within {self.args.timeout} s")
         return status
 
 

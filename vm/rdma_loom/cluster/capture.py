@@ -7,12 +7,15 @@ holds back, so it must not be in their way.
 import re
 import socket
 import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from ..guest.guest import Guest
 from ..host import LoomError
 
-END_SECONDS = 600
+POLL_SECONDS = 0.01
+STALL_SECONDS, URGENT_SECONDS = 600, 10
 COMMAND = 'set -- /dev/vport*p2; exec loom-capture >"$1"'
 
 
@@ -25,7 +28,6 @@ class Capture:
         self.link, self.port = socket.socketpair()
         self.error: OSError | None = None
         self.size = 0
-        self.changed = threading.Condition()
 
     def start(self, guest: Guest) -> None:
         self.port.close()
@@ -42,19 +44,26 @@ class Capture:
                 self.file.flush()
             except OSError as error:
                 self.error = error
-            with self.changed:
-                self.size += len(data)
-                self.changed.notify()
+            self.size += len(data)
 
-    def end(self) -> None:
-        """Wait until the file has every packet so far."""
+    def _has_all(self) -> bool:
+        if not self.process.channel.wait(lambda: self.process.status is not None, POLL_SECONDS):
+            return False
+        time.sleep(POLL_SECONDS)
+        sent = re.search(r"^(\d+) bytes$", self.process.result().stderr, re.MULTILINE)
+        return not sent or self.size >= int(sent[1])
+
+    def end(self, is_urgent: Callable[[], bool]) -> None:
+        """Wait until the file has every packet so far, or its reader stalls while `is_urgent`."""
         self.process.write(b"")
-        result = self.process.wait(END_SECONDS, check=False)
-        sent = re.search(r"^(\d+) bytes$", result.stderr, re.MULTILINE)
-        with self.changed:
-            if sent and not self.changed.wait_for(lambda: self.size >= int(sent[1]), END_SECONDS):
+        size, grown = self.size, time.monotonic()
+        while not self._has_all():
+            if self.size != size:
+                size, grown = self.size, time.monotonic()
+            elif time.monotonic() - grown > (URGENT_SECONDS if is_urgent() else STALL_SECONDS):
                 raise LoomError(f"{self.path} lacks packets: nothing reads it.")
         if self.error:
             raise LoomError(f"cannot write {self.path}: {self.error.strerror}")
-        if result.status:
-            raise LoomError(f"{self.path} lacks packets: {result.stderr.splitlines()[-1]}")
+        if self.process.status:
+            why = self.process.result().stderr.splitlines()[-1]
+            raise LoomError(f"{self.path} lacks packets: {why}")

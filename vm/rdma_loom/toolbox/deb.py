@@ -5,10 +5,10 @@ import os
 import shutil
 import tarfile
 from collections.abc import Sequence
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from ..host import JOBS, LoomError, step
+from .. import cache
+from ..host import JOBS, LoomError, side_by_side, step
 from . import download
 from .archive import Package
 
@@ -57,14 +57,16 @@ def extract(file: Path, root: Path) -> list[Path]:
 
 
 def unpack(packages: Sequence[Package], root: Path, what: str) -> list[Path]:
-    download.fetch([package.file for package in packages], what)
     for name in ("bin", "sbin", "lib", "lib64"):
         (root / "usr" / name).mkdir(parents=True, exist_ok=True)
         if not (root / name).is_symlink():
             (root / name).symlink_to(f"usr/{name}")
     largest_first = sorted((p.file for p in packages), key=lambda file: -file.size)
-    with step(f"unpacking {what}"), ThreadPool(int(JOBS)) as pool:
-        lists = pool.map(lambda file: extract(file.path, root), largest_first, chunksize=1)
-    for file in largest_first:
-        file.path.unlink(missing_ok=True)
+    # Another set may have some of the same packages, and is unpacked before or after.
+    with cache.locked(download.FOLDER.with_name("unpacking")):
+        download.fetch(largest_first, what)
+        with step(f"unpacking {what}"):
+            lists = side_by_side(lambda file: extract(file.path, root), largest_first, int(JOBS))
+        for file in largest_first:
+            file.path.unlink()
     return [path for files in lists for path in files]

@@ -11,11 +11,10 @@ import urllib.parse
 import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from .. import cache
-from ..host import CACHE, LoomError, say
+from ..host import CACHE, LoomError, say, side_by_side
 from . import host_apt
 
 FOLDER = CACHE / "downloads"
@@ -71,7 +70,7 @@ def _open(url: str, start: int = 0) -> http.client.HTTPResponse:
         login = map(urllib.parse.unquote, (parts.username, parts.password or ""))
         passwords.add_password(None, shown(url), *login)
     opener = urllib.request.build_opener(
-        urllib.request.ProxyHandler(urllib.request.getproxies() or host_apt.proxies()),
+        urllib.request.ProxyHandler(host_apt.proxies() | urllib.request.getproxies()),
         urllib.request.HTTPBasicAuthHandler(passwords),
     )
     headers = {"Range": f"bytes={start}-"} if start else {}
@@ -152,7 +151,4 @@ def fetch(files: Sequence[File], what: str) -> None:
         FOLDER.mkdir(exist_ok=True)
         if missing := {file for file in files if not file.path.exists()}:
             progress = Progress(what, sum(file.size for file in missing))
-            # Unlike an executor's, these threads are not waited for after an interrupt.
-            with ThreadPool(AT_ONCE) as pool:
-                for _ in pool.imap_unordered(lambda file: _fetch(file, progress), missing):
-                    pass
+            side_by_side(lambda file: _fetch(file, progress), missing, AT_ONCE)
