@@ -11,8 +11,13 @@ endif
 loom-roots := kernel $(if $(LOOM_TESTS),tests/support/kernel)
 loom-files := $(foreach root,$(loom-roots),$(foreach name,$(or $(LOOM_MODULES),*),\
 	$(wildcard $(src)/$(root)/$(name)/Kbuild)))
+loom-folders := $(patsubst $(src)/%/Kbuild,%,$(loom-files))
 
-subdir-ccflags-y += -I$(src)/kernel/include -I$(src)/uapi
-subdir-ccflags-y += -include $(src)/kernel/compat/compat.h
+include $(dir $(lastword $(MAKEFILE_LIST)))kernel/compat/probe.mk
 
-obj-m += $(patsubst $(src)/%Kbuild,%,$(loom-files))
+subdir-ccflags-y += -I$(src)/kernel/include -I$(src)/uapi $(loom-probed-flags)
+
+obj-m += $(addsuffix /,$(loom-folders))
+
+# Kbuild enters a folder by making its name, and so does that after the probes.
+$(addprefix $(obj)/,$(loom-folders)): $(loom-probed)

@@ -4,12 +4,12 @@
 
 #include <rdma/ib_umem.h>
 
-#if LOOM_KERNEL_FROM(7, 0)
+#ifdef LOOM_HAVE_IB_UMEM_GET_VA
 #define ib_umem_get ib_umem_get_va
 #endif
 
 /* What reg_user_mr takes before its last parameter. */
-#if LOOM_KERNEL_FROM(6, 17)
+#ifdef LOOM_HAVE_REG_USER_MR_DMAH
 #define LOOM_DMA_HANDLE struct ib_dmah *dmah,
 #define loom_reg_mr_has_dma_handle() (!!dmah)
 #else

@@ -7,7 +7,7 @@
 #include <rdma/uverbs_ioctl.h>
 
 /* The last parameter of create_cq, and the user's data in it: NULL for a kernel client. */
-#if LOOM_KERNEL_FROM(6, 11)
+#ifdef LOOM_HAVE_CREATE_CQ_ATTRS
 #define siw_cq_attrs struct uverbs_attr_bundle
 #define siw_cq_udata(attrs) ((attrs) ? &(attrs)->driver_udata : NULL)
 #else
@@ -15,7 +15,7 @@
 #define siw_cq_udata(attrs) (attrs)
 #endif
 
-#if !LOOM_KERNEL_FROM(6, 12)
+#ifndef LOOM_HAVE_IB_DEVICE_GET_NETDEV
 /* The core has this, but keeps it to itself. */
 static inline struct net_device *siw_get_netdev(struct ib_device *ibdev, u32 port)
 {
@@ -33,7 +33,10 @@ static inline struct net_device *siw_get_netdev(struct ib_device *ibdev, u32 por
 #define ib_device_get_netdev siw_get_netdev
 #endif
 
-/* An older rdma_cm finds an iWARP port by a GID that is its MAC address and then zeros. */
+/*
+ * An older rdma_cm finds an iWARP port by a GID that is its MAC address and then zeros.
+ * No header shows which kind this is, but a newer one does not mind the second GID.
+ */
 #if LOOM_KERNEL_FROM(6, 6)
 #define SIW_GIDS 1
 #else
@@ -41,7 +44,7 @@ static inline struct net_device *siw_get_netdev(struct ib_device *ibdev, u32 por
 #endif
 
 /* A newer core reports port events itself, unless the driver has an operation for that. */
-#if LOOM_KERNEL_FROM(6, 14)
+#ifdef LOOM_HAVE_REPORT_PORT_EVENT
 static inline void siw_leave_port_event(struct ib_device *ibdev, struct net_device *netdev,
 					unsigned long event)
 {
@@ -52,13 +55,13 @@ static inline void siw_leave_port_event(struct ib_device *ibdev, struct net_devi
 #define siw_claim_port_events(ibdev) ((void)(ibdev))
 #endif
 
-#if LOOM_KERNEL_FROM(6, 11)
+#ifdef LOOM_HAVE_IB_MARK_NAME_ASSIGNED_BY_USER
 #define siw_mark_named_by_user(ibdev) ib_mark_name_assigned_by_user(ibdev)
 #else
 #define siw_mark_named_by_user(ibdev) ((void)(ibdev))
 #endif
 
-#if LOOM_KERNEL_FROM(6, 19)
+#ifdef LOOM_HAVE_SOCKADDR_UNSIZED
 #define siw_sockaddr(addr) ((struct sockaddr_unsized *)(addr))
 #else
 #define siw_sockaddr(addr) ((struct sockaddr *)(addr))
@@ -68,7 +71,7 @@ static inline void siw_hrtimer_setup(struct hrtimer *timer,
 				     enum hrtimer_restart (*function)(struct hrtimer *),
 				     enum hrtimer_mode mode)
 {
-#if LOOM_KERNEL_FROM(6, 13)
+#ifdef LOOM_HAVE_HRTIMER_SETUP
 	hrtimer_setup(timer, function, CLOCK_MONOTONIC, mode);
 #else
 	hrtimer_init(timer, CLOCK_MONOTONIC, mode);
@@ -84,7 +87,7 @@ static inline void siw_hrtimer_setup(struct hrtimer *timer,
 static inline int siw_tcp_send_pages(struct sock *sk, const struct bio_vec *pieces,
 				     unsigned int count, size_t bytes, int flags)
 {
-#if LOOM_KERNEL_FROM(6, 5)
+#ifndef LOOM_HAVE_TCP_SENDPAGE_LOCKED
 	struct msghdr msg = { .msg_flags = flags | MSG_SPLICE_PAGES | MSG_NO_SHARED_FRAGS };
 
 	iov_iter_bvec(&msg.msg_iter, ITER_SOURCE, pieces, count, bytes);

@@ -3,7 +3,7 @@
 #define LOOM_COMPAT_UCMA_H
 
 /* Older kernels find the end of a sysctl table by an empty entry; newer ones refuse it. */
-#if LOOM_KERNEL_FROM(6, 6)
+#ifdef LOOM_HAVE_REGISTER_NET_SYSCTL_SZ
 #define UCMA_SYSCTL_END
 #else
 #define UCMA_SYSCTL_END {}
