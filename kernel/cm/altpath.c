@@ -9,7 +9,11 @@
  * ib_cm is never told of a migration. It knows no path that our own LAP loaded,
  * keeps one that we refused, and miscounts GID references when it switches.
  */
-#include "core.h"
+#include "altpath.h"
+#include "device.h"
+#include "id.h"
+#include "mad.h"
+#include "path.h"
 
 static int lcm_lock_for_paths(struct lcm_id *id, unsigned int states)
 {
@@ -24,6 +28,17 @@ static int lcm_lock_for_paths(struct lcm_id *id, unsigned int states)
 static bool lcm_stock_connected(struct lcm_id *id)
 {
 	return READ_ONCE(id->stock->state) == IB_CM_ESTABLISHED;
+}
+
+static bool lcm_lap_failed(struct lcm_id *id, struct loom_cm_event *event)
+{
+	if (id->state != LOOM_CM_LAP_SENT)
+		return false;
+	lcm_stock_step(id, IB_CM_LAP_SENT, IB_CM_LAP_IDLE);
+	id->state = LOOM_CM_ESTABLISHED;
+	event->type = LOOM_CM_LAP_ERROR;
+	lcm_id_status(id, &event->status);
+	return true;
 }
 
 static int lcm_post_lap(struct lcm_id *id, const struct loom_cm_lap *lap,
@@ -49,7 +64,7 @@ static int lcm_post_lap(struct lcm_id *id, const struct loom_cm_lap *lap,
 		lcm_mad_free(msg);
 		return -EINVAL;
 	}
-	ret = lcm_mad_post_request(id, msg, lap->cm_response_timeout);
+	ret = lcm_mad_post_request(id, msg, lap->cm_response_timeout, lcm_lap_failed);
 	if (ret)
 		lcm_stock_step(id, IB_CM_LAP_SENT, IB_CM_LAP_IDLE);
 	return ret;
@@ -72,12 +87,6 @@ int lcm_send_lap(struct loom_cm_id *pub, const struct loom_cm_lap *lap,
 		id->state = LOOM_CM_LAP_SENT;
 	mutex_unlock(&id->lock);
 	return ret;
-}
-
-void lcm_lap_failed(struct lcm_id *id)
-{
-	lcm_stock_step(id, IB_CM_LAP_SENT, IB_CM_LAP_IDLE);
-	id->state = LOOM_CM_ESTABLISHED;
 }
 
 /* Returns whether the consumer is to hear of the APR. */

@@ -8,7 +8,13 @@
 #include <rdma/ib_cache.h>
 
 #include "../compat/cm.h"
-#include "core.h"
+#include "connect.h"
+#include "device.h"
+#include "event.h"
+#include "id.h"
+#include "mad.h"
+#include "path.h"
+#include "qp_attr.h"
 
 #define LCM_MAX_CM_RETRIES 15
 #define LCM_MAX_RETRIES 7
@@ -292,7 +298,7 @@ int lcm_send_dreq(struct loom_cm_id *pub, const void *data, size_t len)
 	if (copy && ret)
 		lcm_mad_free(copy);
 	else if (copy)
-		lcm_mad_post_request(id, copy, id->cm_timeout);
+		lcm_mad_post_request(id, copy, id->cm_timeout, NULL);
 unlock:
 	mutex_unlock(&id->lock);
 	return ret;

@@ -3,7 +3,11 @@
 #include <rdma/ib_mad.h>
 #include <rdma/ibta_vol1_c12.h>
 
-#include "core.h"
+#include "altpath.h"
+#include "event.h"
+#include "id.h"
+#include "mad.h"
+#include "qp_attr.h"
 
 #define LCM_STAYS 0xff
 
@@ -55,11 +59,6 @@ static u8 lcm_copy_info(u8 *to, const void *from, u8 len)
 	len = min_t(u8, len, LOOM_CM_MAX_INFO);
 	memcpy(to, from, len);
 	return len;
-}
-
-static u32 lcm_errno(enum ib_wc_status status)
-{
-	return status == IB_WC_RESP_TIMEOUT_ERR ? ETIMEDOUT : EIO;
 }
 
 static void lcm_take_req(struct lcm_id *id, const struct ib_cm_event *in, struct loom_cm_req *req)
@@ -178,7 +177,7 @@ bool lcm_event_take(struct lcm_id *id, const struct ib_cm_event *in, struct loom
 	case IB_CM_REP_ERROR:
 	case IB_CM_DREQ_ERROR:
 	case IB_CM_SIDR_REQ_ERROR:
-		event->error = lcm_errno(in->param.send_status);
+		event->error = lcm_mad_errno(in->param.send_status);
 		break;
 	default:
 		break;
@@ -231,34 +230,4 @@ int lcm_stock_event(struct ib_cm_id *stock, const struct ib_cm_event *in)
 	lcm_gate_leave(id);
 	lcm_id_put(id);
 	return 0;
-}
-
-/* The MAD layer is done with a request of our own: a LAP, or the copy of a DREQ. */
-void lcm_request_ended(struct lcm_id *id, struct ib_mad_send_buf *msg, enum ib_wc_status status)
-{
-	struct loom_cm_event event = { .type = LOOM_CM_LAP_ERROR, .error = lcm_errno(status) };
-	bool report = false;
-	bool cancelled;
-
-	/* The callback of whatever cancelled it may still run. The port's MADs must not wait. */
-	mutex_lock(&id->lock);
-	cancelled = id->request != msg;
-	mutex_unlock(&id->lock);
-	if (cancelled)
-		return;
-
-	lcm_gate_enter(id);
-	mutex_lock(&id->lock);
-	if (id->request == msg) {
-		id->request = NULL;
-		report = id->state == LOOM_CM_LAP_SENT;
-	}
-	if (report) {
-		lcm_lap_failed(id);
-		lcm_id_status(id, &event.status);
-	}
-	mutex_unlock(&id->lock);
-	if (report)
-		lcm_deliver(id, &event);
-	lcm_gate_leave(id);
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An open file: its ids, and the queue of their events. */
-#include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <linux/poll.h>
 #include <net/net_namespace.h>
 #include <rdma/ib_cm.h>
 
+#include "api.h"
 #include "file.h"
 
 struct lcm_report {
@@ -261,7 +261,7 @@ static int lcm_file_read_one(struct lcm_file *file, char __user *buffer)
 	return 0;
 }
 
-static ssize_t lcm_file_read(struct file *filp, char __user *buffer, size_t room, loff_t *offset)
+ssize_t lcm_file_read(struct file *filp, char __user *buffer, size_t room, loff_t *offset)
 {
 	const size_t size = sizeof(struct loom_cm_report);
 	struct lcm_file *file = filp->private_data;
@@ -289,7 +289,7 @@ static ssize_t lcm_file_read(struct file *filp, char __user *buffer, size_t room
 	}
 }
 
-static __poll_t lcm_file_poll(struct file *filp, struct poll_table_struct *wait)
+__poll_t lcm_file_poll(struct file *filp, struct poll_table_struct *wait)
 {
 	struct lcm_file *file = filp->private_data;
 
@@ -297,7 +297,7 @@ static __poll_t lcm_file_poll(struct file *filp, struct poll_table_struct *wait)
 	return list_empty(&file->reports) ? 0 : EPOLLIN | EPOLLRDNORM;
 }
 
-static int lcm_file_open(struct inode *inode, struct file *filp)
+int lcm_file_open(struct inode *inode, struct file *filp)
 {
 	struct lcm_file *file = kzalloc(sizeof(*file), GFP_KERNEL_ACCOUNT);
 
@@ -313,7 +313,7 @@ static int lcm_file_open(struct inode *inode, struct file *filp)
 	return stream_open(inode, filp);
 }
 
-static int lcm_file_release(struct inode *inode, struct file *filp)
+int lcm_file_release(struct inode *inode, struct file *filp)
 {
 	struct lcm_file *file = filp->private_data;
 	struct lcm_handle *handle;
@@ -330,21 +330,3 @@ static int lcm_file_release(struct inode *inode, struct file *filp)
 	kfree(file);
 	return 0;
 }
-
-static const struct file_operations lcm_file_operations = {
-	.owner = THIS_MODULE,
-	.open = lcm_file_open,
-	.release = lcm_file_release,
-	.read = lcm_file_read,
-	.poll = lcm_file_poll,
-	.unlocked_ioctl = lcm_ioctl,
-	.compat_ioctl = compat_ptr_ioctl,
-};
-
-struct miscdevice lcm_misc = {
-	.minor = MISC_DYNAMIC_MINOR,
-	.name = "loom_cm",
-	.nodename = "infiniband/loom_cm",
-	.mode = 0666,
-	.fops = &lcm_file_operations,
-};

@@ -8,7 +8,7 @@
 #ifndef LOOM_CM_FILE_H
 #define LOOM_CM_FILE_H
 
-#include <linux/miscdevice.h>
+#include <linux/fs.h>
 #include <loom/cm.h>
 
 #define LCM_MAX_IDS 65536
@@ -48,20 +48,13 @@ struct lcm_handle {
 	unsigned int backlog;
 };
 
-extern const struct loom_cm_api lcm_api;
-extern struct miscdevice lcm_misc;
-
 int lcm_handle_create(struct lcm_file *file, u64 context);
-int lcm_handle_destroy(struct lcm_file *file, u32 number);
 struct lcm_handle *lcm_handle_get(struct lcm_file *file, u32 number);
 void lcm_handle_put(struct lcm_handle *handle);
-
-bool lcm_may_listen(const struct loom_cm_listen *listen);
-bool lcm_may_send_req(const struct loom_cm_req *req);
-bool lcm_may_send_sidr_req(const struct loom_cm_sidr_req *req);
-bool lcm_may_send_mra(const struct loom_cm_mra *mra);
-bool lcm_may_send_lap(const struct loom_cm_lap *lap);
-
-long lcm_ioctl(struct file *filp, unsigned int code, unsigned long address);
+int lcm_handle_destroy(struct lcm_file *file, u32 number);
+ssize_t lcm_file_read(struct file *filp, char __user *buffer, size_t room, loff_t *offset);
+__poll_t lcm_file_poll(struct file *filp, struct poll_table_struct *wait);
+int lcm_file_open(struct inode *inode, struct file *filp);
+int lcm_file_release(struct inode *inode, struct file *filp);
 
 #endif

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The life of an id, and the gate that keeps callbacks and destroy_id apart. */
+/* An id, and the gate that keeps callbacks and destroy_id apart. */
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <net/net_namespace.h>
 
-#include "core.h"
+#include "id.h"
 
 /*
  * ib_cm reports a timeout without holding its id, so that handler can still run
@@ -12,8 +12,6 @@
  */
 static DEFINE_XARRAY_ALLOC1(lcm_ids);
 static u32 lcm_next_key;
-
-static atomic_t lcm_dying;
 
 struct lcm_id *lcm_id_find(u32 key)
 {
@@ -25,6 +23,11 @@ struct lcm_id *lcm_id_find(u32 key)
 		kref_get(&id->ref);
 	xa_unlock(&lcm_ids);
 	return id;
+}
+
+void lcm_id_forget(struct lcm_id *id)
+{
+	xa_erase(&lcm_ids, id->key);
 }
 
 static void lcm_id_free(struct kref *ref)
@@ -58,7 +61,7 @@ int lcm_id_lock_in(struct lcm_id *id, unsigned int states)
 void lcm_id_status(struct lcm_id *id, struct loom_cm_status *status)
 {
 	lockdep_assert_held(&id->lock);
-	status->node_guid = id->dev ? id->dev->ib->node_guid : 0;
+	status->node_guid = id->dev ? id->pub.device->node_guid : 0;
 	status->port = id->dev ? id->port : 0;
 	status->state = id->state;
 }
@@ -96,77 +99,6 @@ void lcm_deliver(struct lcm_id *id, const struct loom_cm_event *event)
 	set_active_memcg(old);
 }
 
-/* ib_cm takes leave of the peer along the first path, which may be cut. */
-static void lcm_id_say_goodbye(struct lcm_id *id)
-{
-	struct ib_mad_send_buf *msg;
-
-	if (BIT(id->state) & LCM_CONNECTED)
-		msg = lcm_mad_dreq(id, NULL, 0);
-	else if (id->state == LOOM_CM_DREQ_RCVD)
-		msg = lcm_mad_drep(id, NULL, 0);
-	else
-		return;
-	if (!IS_ERR(msg))
-		lcm_mad_post(msg);
-}
-
-/* Ends the id's connection and parts it from its device. A second call does nothing. */
-void lcm_id_detach(struct lcm_id *id)
-{
-	struct lcm_device *dev;
-	struct ib_cm_id *stock;
-
-	mutex_lock(&id->lock);
-	lcm_mad_cancel_request(id);
-	/* Not every kernel's destroy cancels the REP here: see lcm_established(). */
-	if (id->establishing && id->stock)
-		ib_send_cm_dreq(id->stock, NULL, 0);
-	if (id->migrated)
-		lcm_id_say_goodbye(id);
-	id->state = LOOM_CM_CLOSED;
-	stock = id->stock;
-	id->stock = NULL;
-	dev = lcm_device_unbind(id);
-	mutex_unlock(&id->lock);
-
-	/* Handlers now ignore the stock id, and the device stays until it is gone. */
-	if (stock)
-		ib_destroy_cm_id(stock);
-	if (dev)
-		lcm_device_put(dev);
-}
-
-static void lcm_id_tear_down(struct lcm_id *id)
-{
-	lcm_id_detach(id);
-	if (id->service)
-		lcm_service_put(id->service);
-	xa_erase(&lcm_ids, id->key);
-	lcm_id_put(id);
-}
-
-static void lcm_id_tear_down_later(struct work_struct *work)
-{
-	struct lcm_id *id = container_of(work, struct lcm_id, teardown);
-
-	/* lcm_flush() promises that the callback that destroyed the id has returned. */
-	lcm_gate_enter(id);
-	lcm_gate_leave(id);
-	lcm_id_tear_down(id);
-	atomic_dec(&lcm_dying);
-}
-
-bool lcm_teardown_is_behind(void)
-{
-	return atomic_read(&lcm_dying) >= LCM_MAX_DYING;
-}
-
-void lcm_flush(void)
-{
-	flush_workqueue(lcm_wq);
-}
-
 struct loom_cm_id *lcm_create_id(struct net *net, loom_cm_callback callback, void *context)
 {
 	struct lcm_id *id;
@@ -182,7 +114,6 @@ struct loom_cm_id *lcm_create_id(struct net *net, loom_cm_callback callback, voi
 	id->net = get_net(net);
 	id->memcg = get_mem_cgroup_from_mm(current->mm);
 	kref_init(&id->ref);
-	INIT_WORK(&id->teardown, lcm_id_tear_down_later);
 	sema_init(&id->gate, 1);
 	INIT_LIST_HEAD(&id->node);
 	mutex_init(&id->lock);
@@ -194,31 +125,4 @@ struct loom_cm_id *lcm_create_id(struct net *net, loom_cm_callback callback, voi
 		return ERR_PTR(ret);
 	}
 	return &id->pub;
-}
-
-void lcm_destroy_id(struct loom_cm_id *pub)
-{
-	struct lcm_id *id = to_lcm(pub);
-	bool inside = READ_ONCE(id->caller) == current;
-
-	if (id->service)
-		lcm_unlisten(id);
-
-	/* This waits for a running callback, and lcm_deliver() starts no other. */
-	if (!inside)
-		lcm_gate_enter(id);
-	id->dead = true;
-	if (!inside)
-		lcm_gate_leave(id);
-
-	/*
-	 * Teardown waits for work items of ib_cm and the MAD layer. A work item,
-	 * and every callback is in one, might be the very one or be in its way.
-	 */
-	if (current_work()) {
-		atomic_inc(&lcm_dying);
-		queue_work(lcm_wq, &id->teardown);
-	} else {
-		lcm_id_tear_down(id);
-	}
 }

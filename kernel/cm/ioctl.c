@@ -3,7 +3,10 @@
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
+#include "api.h"
 #include "file.h"
+#include "ioctl.h"
+#include "privilege.h"
 
 union lcm_arg {
 	struct loom_cm_version version;

@@ -7,7 +7,9 @@
 #include <rdma/ib_mad.h>
 #include <rdma/ibta_vol1_c12.h>
 
-#include "core.h"
+#include "device.h"
+#include "id.h"
+#include "mad.h"
 
 #define LCM_CLASS_VERSION 2
 
@@ -15,10 +17,43 @@ enum { LCM_MRA_FOR_REQ, LCM_MRA_FOR_REP, LCM_MRA_FOR_LAP };
 
 static atomic_t lcm_last_tid;
 
+u32 lcm_mad_errno(enum ib_wc_status status)
+{
+	return status == IB_WC_RESP_TIMEOUT_ERR ? ETIMEDOUT : EIO;
+}
+
 void lcm_mad_free(struct ib_mad_send_buf *msg)
 {
 	rdma_destroy_ah(msg->ah, RDMA_DESTROY_AH_SLEEPABLE);
 	ib_free_send_mad(msg);
+}
+
+/* The MAD layer is done with a request of our own: a LAP, or the copy of a DREQ. */
+static void lcm_request_ended(struct lcm_id *id, struct ib_mad_send_buf *msg,
+			      enum ib_wc_status status)
+{
+	struct loom_cm_event event = { .error = lcm_mad_errno(status) };
+	lcm_request_failed failed = msg->context[1];
+	bool report = false;
+	bool cancelled;
+
+	/* The callback of whatever cancelled it may still run. The port's MADs must not wait. */
+	mutex_lock(&id->lock);
+	cancelled = id->request != msg;
+	mutex_unlock(&id->lock);
+	if (cancelled)
+		return;
+
+	lcm_gate_enter(id);
+	mutex_lock(&id->lock);
+	if (id->request == msg) {
+		id->request = NULL;
+		report = failed && failed(id, &event);
+	}
+	mutex_unlock(&id->lock);
+	if (report)
+		lcm_deliver(id, &event);
+	lcm_gate_leave(id);
 }
 
 static void lcm_mad_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
@@ -62,7 +97,8 @@ static unsigned int lcm_time_to_ms(u8 time)
 }
 
 /* Likewise, and repeats it until it is cancelled or the connection's retries are spent. */
-int lcm_mad_post_request(struct lcm_id *id, struct ib_mad_send_buf *msg, u8 timeout)
+int lcm_mad_post_request(struct lcm_id *id, struct ib_mad_send_buf *msg, u8 timeout,
+			 lcm_request_failed failed)
 {
 	__be64 tid = ((struct ib_mad_hdr *)msg->mad)->tid;
 	int ret;
@@ -70,6 +106,7 @@ int lcm_mad_post_request(struct lcm_id *id, struct ib_mad_send_buf *msg, u8 time
 	msg->timeout_ms = lcm_time_to_ms(timeout) + lcm_time_to_ms(id->route.timeout);
 	msg->retries = id->cm_retries;
 	msg->context[0] = id;
+	msg->context[1] = failed;
 	kref_get(&id->ref);
 	ret = lcm_mad_post(msg);
 	if (ret) {

@@ -2,7 +2,9 @@
 /* From a consumer's path to a local port, and to what ib_cm and QPs need. */
 #include <rdma/ib_cache.h>
 
-#include "core.h"
+#include "device.h"
+#include "id.h"
+#include "path.h"
 
 bool lcm_path_valid(const struct loom_cm_path *path)
 {

@@ -6,7 +6,7 @@
 #include <linux/capability.h>
 #include <rdma/ib_cm.h>
 
-#include "file.h"
+#include "privilege.h"
 
 /*
  * Unanswered messages and ids in time-wait take room that all users of a port

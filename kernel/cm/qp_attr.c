@@ -3,7 +3,8 @@
  * QP attributes. They are copied from ib_cm while the connection is made: later
  * any LAP from the peer, accepted or not, changes what ib_cm would answer.
  */
-#include "core.h"
+#include "id.h"
+#include "qp_attr.h"
 
 #define LCM_ALT_MASK (IB_QP_ALT_PATH | IB_QP_PATH_MIG_STATE)
 #define LCM_PEER_KNOWN (LCM_IN(REQ_RCVD) | LCM_IN(REP_SENT) | LCM_IN(REP_RCVD) | LCM_CONNECTED)
