@@ -2,9 +2,8 @@
 /*
  * Alternate paths: LAP, APR and migration.
  *
- * ib_cm receives LAP and APR but has no senders, and it filters both by the stock
- * id's lap_state. So we send them, and keep that field in step. Its lock is out
- * of reach; where ib_cm's write beats ours, the event that follows mends it.
+ * ib_cm receives LAP and APR but has no senders. So we send them, and stock.c
+ * tells it which to let in.
  *
  * ib_cm is never told of a migration. It knows no path that our own LAP loaded,
  * keeps one that we refused, and miscounts GID references when it switches.
@@ -14,6 +13,7 @@
 #include "id.h"
 #include "mad.h"
 #include "path.h"
+#include "stock.h"
 
 static int lcm_lock_for_paths(struct lcm_id *id, unsigned int states)
 {
@@ -34,8 +34,8 @@ static bool lcm_lap_failed(struct lcm_id *id, struct loom_cm_event *event)
 {
 	if (id->state != LOOM_CM_LAP_SENT)
 		return false;
-	lcm_stock_step(id, IB_CM_LAP_SENT, IB_CM_LAP_IDLE);
 	id->state = LOOM_CM_ESTABLISHED;
+	lcm_stock_sync_lap(id);
 	event->type = LOOM_CM_LAP_ERROR;
 	lcm_id_status(id, &event->status);
 	return true;
@@ -58,15 +58,20 @@ static int lcm_post_lap(struct lcm_id *id, const struct loom_cm_lap *lap,
 	if (IS_ERR(msg))
 		return PTR_ERR(msg);
 
-	if (!lcm_stock_connected(id) ||
-	    !(lcm_stock_step(id, IB_CM_LAP_UNINIT, IB_CM_LAP_SENT) ||
-	      lcm_stock_step(id, IB_CM_LAP_IDLE, IB_CM_LAP_SENT))) {
+	if (!lcm_stock_connected(id) || lcm_stock_holds_lap(id)) {
 		lcm_mad_free(msg);
 		return -EINVAL;
 	}
+	/* First, as the APR may come at once. */
+	id->state = LOOM_CM_LAP_SENT;
+	lcm_stock_sync_lap(id);
 	ret = lcm_mad_post_request(id, msg, lap->cm_response_timeout, lcm_lap_failed);
-	if (ret)
-		lcm_stock_step(id, IB_CM_LAP_SENT, IB_CM_LAP_IDLE);
+	if (ret) {
+		id->state = LOOM_CM_ESTABLISHED;
+		lcm_stock_sync_lap(id);
+	} else {
+		id->had_lap = true;
+	}
 	return ret;
 }
 
@@ -83,8 +88,6 @@ int lcm_send_lap(struct loom_cm_id *pub, const struct loom_cm_lap *lap,
 	if (ret)
 		return ret;
 	ret = lcm_post_lap(id, lap, data, len);
-	if (!ret)
-		id->state = LOOM_CM_LAP_SENT;
 	mutex_unlock(&id->lock);
 	return ret;
 }
@@ -92,13 +95,9 @@ int lcm_send_lap(struct loom_cm_id *pub, const struct loom_cm_lap *lap,
 /* Returns whether the consumer is to hear of the APR. */
 bool lcm_apr_received(struct lcm_id *id, const struct loom_cm_apr *apr, __be64 tid)
 {
-	if (id->state != LOOM_CM_LAP_SENT)
+	/* One that answers a LAP that timed out says nothing about this path. */
+	if (id->state != LOOM_CM_LAP_SENT || tid != id->own_tid)
 		return false;
-	if (tid != id->own_tid) {
-		/* It answers a LAP that timed out, and says nothing about this path. */
-		lcm_stock_step(id, IB_CM_LAP_IDLE, IB_CM_LAP_SENT);
-		return false;
-	}
 	lcm_mad_cancel_request(id);
 	if (apr->status == IB_CM_APR_SUCCESS)
 		id->alternate = id->proposed;
@@ -109,17 +108,16 @@ bool lcm_apr_received(struct lcm_id *id, const struct loom_cm_apr *apr, __be64 t
 static int lcm_post_apr(struct lcm_id *id, const struct loom_cm_apr *apr,
 			const void *data, size_t len)
 {
-	enum ib_cm_lap_state old = READ_ONCE(id->stock->lap_state);
 	struct ib_mad_send_buf *msg = lcm_mad_apr(id, apr, data, len);
 	int ret;
 
 	if (IS_ERR(msg))
 		return PTR_ERR(msg);
 	/* First, as the peer's next LAP may follow the APR at once. */
-	WRITE_ONCE(id->stock->lap_state, IB_CM_LAP_IDLE);
+	lcm_stock_release_lap(id);
 	ret = lcm_mad_post(msg);
 	if (ret)
-		lcm_stock_step(id, IB_CM_LAP_IDLE, old);
+		lcm_stock_sync_lap(id);
 	return ret;
 }
 
@@ -133,8 +131,7 @@ bool lcm_lap_received(struct lcm_id *id, const struct loom_cm_lap *lap, __be64 t
 	if (id->state != LOOM_CM_ESTABLISHED) {
 		/* It crossed our own LAP, or came too early or too late. The peer repeats it. */
 		if (id->state != LOOM_CM_LAP_RCVD)
-			WRITE_ONCE(id->stock->lap_state, id->state == LOOM_CM_LAP_SENT ?
-				   IB_CM_LAP_SENT : IB_CM_LAP_IDLE);
+			lcm_stock_release_lap(id);
 		return false;
 	}
 	id->peer_tid = tid;
@@ -142,7 +139,7 @@ bool lcm_lap_received(struct lcm_id *id, const struct loom_cm_lap *lap, __be64 t
 	if (ret) {
 		refusal.status = ret == -EINVAL ? IB_CM_APR_INVALID_LID : IB_CM_APR_INVALID_GID;
 		if (lcm_post_apr(id, &refusal, NULL, 0))
-			WRITE_ONCE(id->stock->lap_state, IB_CM_LAP_IDLE);
+			lcm_stock_release_lap(id);
 		return false;
 	}
 	/* The sender has allowed for its adapter's delay already. */

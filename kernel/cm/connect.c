@@ -15,6 +15,7 @@
 #include "mad.h"
 #include "path.h"
 #include "qp_attr.h"
+#include "stock.h"
 
 #define LCM_MAX_CM_RETRIES 15
 #define LCM_MAX_RETRIES 7
@@ -29,10 +30,10 @@ static int lcm_open(struct lcm_id *id, __be64 node_guid, const struct loom_cm_pa
 	ret = lcm_source_get(id, node_guid, path, source);
 	if (ret)
 		return ret;
-	stock = ib_create_cm_id(id->dev->ib, lcm_stock_event, (void *)(unsigned long)id->key);
+	stock = ib_create_cm_id(id->dev->ib, lcm_stock_event, NULL);
 	if (IS_ERR(stock))
 		return PTR_ERR(stock);
-	id->stock = stock;
+	lcm_stock_tie(id, stock);
 	return 0;
 }
 
@@ -46,8 +47,7 @@ static void lcm_open_end(struct lcm_id *id, struct lcm_source *source, bool sent
 	if (sent)
 		return;
 	if (id->stock)
-		ib_destroy_cm_id(id->stock);
-	id->stock = NULL;
+		ib_destroy_cm_id(lcm_stock_untie(id));
 	dev = lcm_device_unbind(id);
 	if (dev)
 		lcm_device_put(dev);
@@ -201,14 +201,18 @@ int lcm_established(struct loom_cm_id *pub)
 	ret = lcm_id_lock_in(id, LCM_IN(REP_SENT));
 	if (ret)
 		return ret;
-	if (lcm_stock_step(id, IB_CM_LAP_UNINIT, IB_CM_LAP_SENT)) {
-		ret = ib_cm_notify(id->stock, IB_EVENT_COMM_EST);
-		if (ret)
-			lcm_stock_step(id, IB_CM_LAP_SENT, IB_CM_LAP_UNINIT);
-		id->establishing = !ret;
-	} else {
+	if (id->establishing) {
 		ret = -EINVAL;
+		goto unlock;
 	}
+	id->establishing = true;
+	lcm_stock_sync_lap(id);
+	ret = ib_cm_notify(id->stock, IB_EVENT_COMM_EST);
+	if (ret) {
+		id->establishing = false;
+		lcm_stock_sync_lap(id);
+	}
+unlock:
 	mutex_unlock(&id->lock);
 	return ret == -EISCONN ? -EINVAL : ret;
 }

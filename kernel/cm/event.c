@@ -8,6 +8,7 @@
 #include "id.h"
 #include "mad.h"
 #include "qp_attr.h"
+#include "stock.h"
 
 #define LCM_STAYS 0xff
 
@@ -169,8 +170,6 @@ bool lcm_event_take(struct lcm_id *id, const struct ib_cm_event *in, struct loom
 		break;
 	case IB_CM_USER_ESTABLISHED:
 		/* The REP is cancelled, and need no longer pass for a LAP. */
-		if (!lcm_stock_step(id, IB_CM_LAP_SENT, IB_CM_LAP_UNINIT))
-			lcm_stock_step(id, IB_CM_MRA_LAP_RCVD, IB_CM_LAP_UNINIT);
 		id->establishing = false;
 		break;
 	case IB_CM_REQ_ERROR:
@@ -196,19 +195,22 @@ bool lcm_event_take(struct lcm_id *id, const struct ib_cm_event *in, struct loom
 	return true;
 }
 
-static void lcm_handle(struct lcm_id *id, struct ib_cm_id *stock, const struct ib_cm_event *in,
-		       unsigned int states)
+static void lcm_handle(struct lcm_id *id, struct ib_cm_id *stock, const struct ib_cm_event *in)
 {
 	struct loom_cm_event event = {};
-	bool report;
+	bool report = false;
 
 	mutex_lock(&id->lock);
-	report = id->stock == stock && (states & BIT(id->state)) && lcm_event_take(id, in, &event);
+	if (id->state != LOOM_CM_CLOSED && lcm_stock_owns_event(id, stock, in->event)) {
+		report = lcm_event_take(id, in, &event);
+		lcm_stock_sync_lap(id);
+	}
 	mutex_unlock(&id->lock);
 	if (report)
 		lcm_deliver(id, &event);
 }
 
+/* @stock may have been freed: see stock.c. */
 int lcm_stock_event(struct ib_cm_id *stock, const struct ib_cm_event *in)
 {
 	static const struct ib_cm_event dreq_timeout = {
@@ -219,14 +221,14 @@ int lcm_stock_event(struct ib_cm_id *stock, const struct ib_cm_event *in)
 
 	if (in->event >= ARRAY_SIZE(lcm_events))
 		return 0;
-	id = lcm_id_find((unsigned long)stock->context);
+	id = lcm_stock_find(stock);
 	if (!id)
 		return 0;
 	lcm_gate_enter(id);
 	/* Timeouts come by another queue, so a short time-wait can overtake its cause. */
 	if (in->event == IB_CM_TIMEWAIT_EXIT)
-		lcm_handle(id, stock, &dreq_timeout, LCM_IN(DREQ_SENT));
-	lcm_handle(id, stock, in, ~(unsigned int)LCM_IN(CLOSED));
+		lcm_handle(id, stock, &dreq_timeout);
+	lcm_handle(id, stock, in);
 	lcm_gate_leave(id);
 	lcm_id_put(id);
 	return 0;

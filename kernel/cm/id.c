@@ -6,30 +6,6 @@
 
 #include "id.h"
 
-/*
- * ib_cm reports a timeout without holding its id, so that handler can still run
- * after ib_destroy_cm_id(). A stock id therefore names ours by a key, not a pointer.
- */
-static DEFINE_XARRAY_ALLOC1(lcm_ids);
-static u32 lcm_next_key;
-
-struct lcm_id *lcm_id_find(u32 key)
-{
-	struct lcm_id *id;
-
-	xa_lock(&lcm_ids);
-	id = xa_load(&lcm_ids, key);
-	if (id)
-		kref_get(&id->ref);
-	xa_unlock(&lcm_ids);
-	return id;
-}
-
-void lcm_id_forget(struct lcm_id *id)
-{
-	xa_erase(&lcm_ids, id->key);
-}
-
 static void lcm_id_free(struct kref *ref)
 {
 	struct lcm_id *id = container_of(ref, struct lcm_id, ref);
@@ -102,7 +78,6 @@ void lcm_deliver(struct lcm_id *id, const struct loom_cm_event *event)
 struct loom_cm_id *lcm_create_id(struct net *net, loom_cm_callback callback, void *context)
 {
 	struct lcm_id *id;
-	int ret;
 
 	if (!net || !callback)
 		return ERR_PTR(-EINVAL);
@@ -117,12 +92,5 @@ struct loom_cm_id *lcm_create_id(struct net *net, loom_cm_callback callback, voi
 	sema_init(&id->gate, 1);
 	INIT_LIST_HEAD(&id->node);
 	mutex_init(&id->lock);
-
-	ret = xa_alloc_cyclic(&lcm_ids, &id->key, id, xa_limit_32b, &lcm_next_key,
-			      GFP_KERNEL_ACCOUNT);
-	if (ret < 0) {
-		lcm_id_put(id);
-		return ERR_PTR(ret);
-	}
 	return &id->pub;
 }

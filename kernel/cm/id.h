@@ -12,6 +12,7 @@
 #define LOOM_CM_ID_H
 
 #include <linux/kref.h>
+#include <linux/rbtree_types.h>
 #include <linux/semaphore.h>
 #include <loom/cm.h>
 #include <rdma/ib_cm.h>
@@ -37,7 +38,6 @@ struct lcm_route {
 struct lcm_id {
 	struct loom_cm_id pub;
 	struct kref ref;
-	u32 key;			/* the stock id's context */
 	struct net *net;
 	struct mem_cgroup *memcg;	/* pays for what the peer makes us allocate */
 	struct work_struct teardown;
@@ -60,7 +60,9 @@ struct lcm_id {
 	struct loom_cm_listen listen;
 	struct lcm_device *dev;
 	struct ib_cm_id *stock;
+	struct rb_node tie;		/* for stock.c, while there is a stock id */
 	bool establishing;		/* established() awaits its event */
+	bool had_lap;
 
 	u32 port;
 	struct lcm_route route, alternate, proposed;
@@ -85,20 +87,11 @@ static inline bool lcm_has_route(const struct lcm_route *route)
 	return route->ah.port_num;
 }
 
-/* Moves the stock id's lap_state, whose lock is out of reach, if it is at @from. */
-static inline bool lcm_stock_step(struct lcm_id *id, enum ib_cm_lap_state from,
-				  enum ib_cm_lap_state to)
-{
-	return cmpxchg(&id->stock->lap_state, from, to) == from;
-}
-
 static inline bool lcm_data_fits(const void *data, size_t len, size_t room)
 {
 	return len <= room && (data || !len);
 }
 
-struct lcm_id *lcm_id_find(u32 key);
-void lcm_id_forget(struct lcm_id *id);
 void lcm_id_put(struct lcm_id *id);
 int lcm_id_lock_in(struct lcm_id *id, unsigned int states);
 void lcm_id_status(struct lcm_id *id, struct loom_cm_status *status);

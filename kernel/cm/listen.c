@@ -8,6 +8,7 @@
 #include "listen.h"
 #include "path.h"
 #include "service.h"
+#include "stock.h"
 #include "teardown.h"
 
 /* Returns the reason to reject a REQ that ib_cm lets through but we cannot serve, or 0. */
@@ -61,9 +62,9 @@ static int lcm_spawn(struct lcm_id *listener, struct lcm_device *dev, struct ib_
 	ret = lcm_device_bind(dev, id);
 	mutex_unlock(&lcm_registry);
 	if (!ret) {
-		id->stock = stock;
+		lcm_stock_tie(id, stock);
 		stock->cm_handler = lcm_stock_event;
-		stock->context = (void *)(unsigned long)id->key;
+		stock->context = NULL;
 		lcm_event_take(id, in, &event);
 	}
 	mutex_unlock(&id->lock);

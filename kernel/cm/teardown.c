@@ -4,6 +4,7 @@
 #include "id.h"
 #include "mad.h"
 #include "service.h"
+#include "stock.h"
 #include "teardown.h"
 
 #define LCM_MAX_DYING 4096	/* ids awaiting teardown; past it requests are dropped */
@@ -40,8 +41,7 @@ void lcm_id_detach(struct lcm_id *id)
 	if (id->migrated)
 		lcm_id_say_goodbye(id);
 	id->state = LOOM_CM_CLOSED;
-	stock = id->stock;
-	id->stock = NULL;
+	stock = lcm_stock_untie(id);
 	dev = lcm_device_unbind(id);
 	mutex_unlock(&id->lock);
 
@@ -57,7 +57,6 @@ static void lcm_id_tear_down(struct lcm_id *id)
 	lcm_id_detach(id);
 	if (id->service)
 		lcm_service_put(id->service);
-	lcm_id_forget(id);
 	lcm_id_put(id);
 }
 

@@ -46,3 +46,13 @@ def test_destroy_races_a_callback(guest, link, rounds):
     assert counts["violations"] == 0
     # Otherwise there was no race to lose.
     assert counts["overlaps"] > rounds / 100 and counts["forestalled"] > 0
+
+
+@pytest.mark.parametrize(
+    "scene", ["two_aprs_in_a_row", "timeout_of_a_reused_id", "timeout_of_a_freed_id"]
+)
+def test_a_late_event_does_no_harm(guest, scene):
+    _, gid, lid = port_of(guest, "ib")
+    words = ["loom-insmod", "loom_cm_late", f"gid={gid}", f"lid={lid}", f"scene={scene}"]
+    assert guest.run(words, check=False).status == 0, guest.run("dmesg | tail -n 3").stdout
+    guest.run(["rmmod", "loom_cm_late"])

@@ -4,20 +4,16 @@
  * itself. The counts are left in its parameters.
  */
 #include <linux/delay.h>
-#include <linux/inet.h>
 #include <linux/module.h>
 #include <linux/random.h>
-#include <loom/cm.h>
 #include <net/net_namespace.h>
+
+#include "loopback.h"
 
 #define SILENT_SERVICE 0x72616365
 #define ABSENT_SERVICE (SILENT_SERVICE + 1)
 
-static char *gid = "";
-static ushort lid;
 static uint rounds, overlaps, forestalled, violations;
-module_param(gid, charp, 0444);
-module_param(lid, ushort, 0444);
 module_param(rounds, uint, 0444);
 module_param(overlaps, uint, 0444);
 MODULE_PARM_DESC(overlaps, "Rounds in which destroy_id met a running callback");
@@ -25,9 +21,6 @@ module_param(forestalled, uint, 0444);
 MODULE_PARM_DESC(forestalled, "Rounds in which it came before the callback");
 module_param(violations, uint, 0444);
 MODULE_PARM_DESC(violations, "Callbacks that ran after it had returned");
-
-static const struct loom_cm_api *cm;
-static struct loom_cm_path path = { .pkey = 0xffff, .mtu = IB_MTU_1024 };
 
 /* The round whose id exists, and the last rounds whose callback began and ended. */
 static unsigned long live, began, ended;
@@ -111,15 +104,9 @@ static int __init race_init(void)
 	unsigned long round;
 	int ret;
 
-	if (!in6_pton(gid, -1, path.sgid, -1, NULL))
-		return -EINVAL;
-	memcpy(path.dgid, path.sgid, sizeof(path.dgid));
-	path.slid = lid;
-	path.dlid = lid;
-
-	cm = loom_cm_get_api(LOOM_CM_VERSION);
-	if (IS_ERR(cm))
-		return PTR_ERR(cm);
+	ret = loopback_init();
+	if (ret)
+		return ret;
 	listener = cm->create_id(&init_net, silent_event, NULL);
 	if (IS_ERR(listener))
 		return PTR_ERR(listener);
