@@ -65,7 +65,9 @@ class Stream {
 
   void finish() {
     advance(kWindow, false);
-    EXPECT_FALSE(to_.recv_cq.try_next(kQuiet)) << "a message came twice";
+    // A message that came twice would take the place of this one.
+    send(arrived_);
+    advance(1, false);
   }
 
  private:
@@ -225,7 +227,7 @@ TEST_F(Alternate, ItMustJoinTheSameTwoDevices) {
   EXPECT_THAT([&] { client.send_lap(plain_lap(reversed(second))); }, FailsWith(EADDRNOTAVAIL));
   client.send_lap(plain_lap(astray));
   EXPECT_EQ(await(client_events, LOOM_CM_APR_RECEIVED).event.apr.status, kAprInvalidGid);
-  EXPECT_FALSE(server_events.try_next());
+  expect_no_event(server_events, reversed(req.primary));
 }
 
 TEST_F(Alternate, BadMessagesAreRefused) {
@@ -271,9 +273,10 @@ TEST_F(Alternate, UnreadEventsStopFurtherLaps) {
     server.send_apr({});
     ASSERT_TRUE(eventually([&] { return state_of(client) == LOOM_CM_ESTABLISHED; }));
   }
-  // The state changes a moment before the event is queued.
-  EXPECT_FALSE(server_events.try_next(kQuiet));
+  // The state changes a moment before the event is queued. Until then this LAP is EINVAL.
+  ASSERT_TRUE(eventually([&] { return errno_of([&] { client.send_lap({}); }).value == ENOBUFS; }));
   EXPECT_THAT([&] { client.send_lap(plain_lap(second)); }, FailsWith(ENOBUFS));
+  expect_no_event(server_events, reversed(req.primary));
   await(client_events, LOOM_CM_APR_RECEIVED);
   EXPECT_THAT([&] { client.send_lap(plain_lap(second)); }, Succeeds());
 }

@@ -154,8 +154,11 @@ TEST_P(Connect, AnMraBuysTheReceiverOfAReqTime) {
   const auto report = await(client_events, LOOM_CM_MRA_RECEIVED);
   EXPECT_EQ(report.event.mra.service_timeout, kMinute);
   EXPECT_EQ(data_of(report), pattern(LOOM_CM_MRA_DATA));
-  // The REQ's own time is two seconds.
-  EXPECT_FALSE(client_events.try_next(std::chrono::seconds(3)));
+  // A later REQ with the same time, and no MRA, runs out first.
+  const cm::Id later(client_events);
+  req.qp_num = fresh_qpn();
+  later.send_req(req);
+  EXPECT_EQ(await(client_events, LOOM_CM_REQ_ERROR).id, later.number());
   reply();
 }
 
@@ -179,7 +182,7 @@ TEST_P(Connect, DestroyRightAfterEstablishedReturns) {
     if (round % 2 == 1) ends.client.reset();
     EXPECT_THAT([&] { ends.server.established(); }, testing::AnyOf(Succeeds(), FailsWith(EINVAL)));
     ends.server.reset();
-    EXPECT_FALSE(ends.server_events.try_next());
+    expect_no_event(ends.server_events, reversed(ends.req.primary));
   }
 }
 

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <future>
 
 #include "link.hpp"
 #include "support/netdev.hpp"
+#include "support/thread.hpp"
 
 namespace loom::test {
 namespace {
@@ -130,6 +132,7 @@ TEST_F(Device, AnEventSurvivesAFailedRead) {
   EXPECT_THAT(read(client_events.fd(), unreadable(), sizeof report), FailsWith(EFAULT));
   EXPECT_EQ(await(client_events, LOOM_CM_REJ_RECEIVED).context, 5U);
   EXPECT_FALSE(wait_readable(client_events.fd(), {}));
+  expect_no_event(client_events, req.primary);
 }
 
 TEST_F(Device, OneReadTakesSeveralEventsButNoneOfADestroyedId) {
@@ -146,10 +149,10 @@ TEST_F(Device, OneReadTakesSeveralEventsButNoneOfADestroyedId) {
 
 TEST_F(Device, ABlockedReaderWakes) {
   check(fcntl(server_events.fd(), F_SETFL, 0), "fcntl");
-  auto reader = std::async(std::launch::async, [&] { return server_events.try_next(); });
-  EXPECT_EQ(reader.wait_for(kQuiet), std::future_status::timeout);
+  Blocked<loom_cm_report> reader(
+      SYS_read, [&] { return server_events.try_next().value_or(loom_cm_report{}); });
   client.send_req(req);
-  EXPECT_EQ(reader.get().value_or(loom_cm_report{}).listener, listener.number());
+  EXPECT_EQ(reader.get().listener, listener.number());
 }
 
 TEST_F(Device, AProcessThatEndsDisconnects) {

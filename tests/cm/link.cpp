@@ -95,6 +95,12 @@ loom_cm_rej plain_rej() { return {kConsumerDefined, 0, {}, {}}; }
 
 loom_cm_lap plain_lap(const loom_cm_path& path) { return {path, kMinute, {}}; }
 
+void expect_no_event(const cm::Channel& channel, const loom_cm_path& path) {
+  const cm::Id marker(channel);
+  marker.send_sidr_req(plain_sidr_req(new_service_id(), path));
+  EXPECT_EQ(await(channel, LOOM_CM_SIDR_REP_RECEIVED).id, marker.number());
+}
+
 void expect_delivery(const verbs::Endpoint& from, const verbs::Endpoint& to) {
   constexpr size_t kSize = 5000;
   const verbs::Buffer out(from.pd, kSize);

@@ -55,6 +55,9 @@ loom_cm_sidr_req plain_sidr_req(uint64_t service_id, const loom_cm_path& path);
 loom_cm_rej plain_rej();
 loom_cm_lap plain_lap(const loom_cm_path& path);
 
+// Sends a lookup along `path` and back. Its answer must be the channel's next event.
+void expect_no_event(const cm::Channel& channel, const loom_cm_path& path);
+
 // Sends one message and checks that it arrives whole.
 void expect_delivery(const verbs::Endpoint& from, const verbs::Endpoint& to);
 

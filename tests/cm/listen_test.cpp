@@ -81,7 +81,7 @@ TEST_P(Listen, UnreadRequestsAreHiddenAndDieWithTheListener) {
 
   listener.reset();
   EXPECT_EQ(await(client_events, LOOM_CM_REJ_RECEIVED).event.rej.reason, kConsumerDefined);
-  EXPECT_FALSE(server_events.try_next());
+  expect_no_event(server_events, reversed(req.primary));
 }
 
 TEST_P(Listen, AFullBacklogRejectsUntilARequestIsRead) {
@@ -99,7 +99,7 @@ TEST_P(Listen, AFullBacklogRejectsUntilARequestIsRead) {
   client.send_req(plain_req(service, req.primary));
   await(server_events, LOOM_CM_REQ_RECEIVED);
   await(server_events, LOOM_CM_REQ_RECEIVED);
-  EXPECT_FALSE(client_events.try_next());
+  expect_no_event(client_events, req.primary);
 }
 
 TEST(Listener, HearsEveryPortOfEveryDevice) {

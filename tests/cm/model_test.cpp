@@ -137,6 +137,8 @@ class Walk {
       const bool by_server = server_.id && one_in(2);
       step(by_server ? server_ : client_, by_server ? client_ : server_);
     }
+    // A stray event that is still on its way at one step spoils a later one, or this.
+    for (const End* end : {&client_, &server_}) expect_no_event(end->events, end->with.path);
     if (server_.id && one_in(2)) {
       finish(server_, client_);
     } else {

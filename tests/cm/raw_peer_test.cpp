@@ -72,12 +72,18 @@ class RawPeer : public testing::Test, public Ends {
 
 TEST_F(RawPeer, AReqThatNoQpCouldServeIsNotReported) {
   constexpr uint8_t kReliableDatagram = 2;
+  const auto rejections = [&] {
+    return std::stoull(
+        read_file("/sys/class/infiniband/" + link.server_device + "/ports/1/cm_tx_msgs/rej"));
+  };
+  const auto before = rejections();
   send(kReq, req_body(fresh_qpn(), kReliableDatagram, IBV_MTU_1024));
   send(kReq, req_body(fresh_qpn(), 0, IBV_MTU_4096 + 1));
   const uint32_t good = fresh_qpn();
   send(kReq, req_body(good, 0, IBV_MTU_4096));
   EXPECT_EQ(await(server_events, LOOM_CM_REQ_RECEIVED).event.req.qp_num, good);
-  EXPECT_FALSE(server_events.try_next(kQuiet));
+  EXPECT_TRUE(eventually([&] { return rejections() >= before + 2; }));
+  expect_no_event(server_events, reversed(req.primary));
 }
 
 TEST_F(RawPeer, ARejCannotClaimMoreInformationThanFits) {

@@ -128,10 +128,13 @@ TEST_F(Resolve, AnIdCanTryAgainAfterAnError) {
 
 TEST_F(Resolve, DestroyingTheIdCancelsIt) {
   Id id = client.create_id();
-  id.resolve_addr(nobody(), {}, 10s);
+  id.resolve_addr(nobody(), {}, 5s);
   EXPECT_ERRNO(EINVAL, id.resolve_addr(roce(7471)));
   EXPECT_EQ(id.destroy(), 0U);
-  EXPECT_FALSE(client.has_event(kQuiet));
+
+  Id later = client.create_id();
+  later.resolve_addr(nobody(), {}, 5s);
+  EXPECT_EQ(client.expect(LOOM_UCM_EVENT_ADDR_ERROR, kDeadline).uid, later.uid());
 }
 
 TEST_F(Resolve, AMalformedAddressIsEinvalAndChangesNothing) {
@@ -327,7 +330,7 @@ TEST_F(PathOption, NeedsAResolvedAddressAndAUsablePath) {
                                      std::pair{path, uint32_t{0}}));
   path.flags = IB_PATH_PRIMARY;
   EXPECT_ERRNO(EINVAL, set_paths(id, 1));
-  EXPECT_FALSE(client.has_event());
+  expect_no_event(client);
 }
 
 TEST_F(PathOption, TakesAtMost64Paths) {

@@ -71,7 +71,7 @@ class Command : public UcmaTest {
  protected:
   // The id is there, and still idle.
   static void expect_untouched(Id& id) {
-    EXPECT_FALSE(id.channel().has_event());
+    expect_no_event(id.channel());
     EXPECT_EQ(id.local().family(), AF_UNSPEC);
     EXPECT_EQ(id.destroy(), 0U);
   }

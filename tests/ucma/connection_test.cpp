@@ -156,7 +156,7 @@ TEST_F(Connect, DisconnectReachesBothEndsAndEveryEventIsCounted) {
 TEST_F(Connect, AConnectionOutlivesItsListener) {
   auto [active, passive] = establish(connecting(client, service), server);
   listener.destroy();
-  EXPECT_FALSE(client.has_event(kQuiet));
+  expect_no_event(client);
   passive.destroy();
   EXPECT_EQ(client.expect(LOOM_UCM_EVENT_DISCONNECTED).uid, active.uid());
 }
@@ -213,7 +213,7 @@ TEST_F(Connect, ANewIdHasNoEventsUntilItIsAccepted) {
   active.destroy();
   EXPECT_TRUE(
       eventually([&] { return errno_of([&] { passive.init_qp_attr(IBV_QPS_RTR); }).value; }));
-  EXPECT_FALSE(server.has_event(kQuiet));
+  expect_no_event(server);
   EXPECT_ERRNO(EINVAL, passive.accept(conn_param(fresh_qpn())));
 }
 
@@ -285,16 +285,15 @@ class Listen : public UcmaTest {
   // die with their listener; a dropped one is repeated, and then finds no listener.
   size_t queued_of_one_too_many(Id listener, size_t backlog) {
     const std::string device = env("LOOM_ROCE_DEV");
-    const std::string counter = "/sys/class/infiniband/" + device + "/ports/1/cm_rx_msgs/req";
-    const uint64_t before = std::stoull(read_file(counter));
+    const uint64_t before = requests_received();
     std::vector<Id> clients;
     for (size_t i = 0; i <= backlog; ++i) clients.push_back(connecting(client, listener.local()));
-    EXPECT_TRUE(eventually([&] { return std::stoull(read_file(counter)) > before + backlog; }));
+    EXPECT_TRUE(eventually([&] { return requests_received() > before + backlog; }));
     EXPECT_TRUE(eventually([&] { return ids_on(device) >= 1 + clients.size() + backlog; }));
-    EXPECT_FALSE(client.has_event(kQuiet));
+    expect_no_event(client);
 
     EXPECT_EQ(listener.destroy(), 0U);
-    EXPECT_FALSE(server.has_event());
+    expect_no_event(server);
     return std::ranges::count_if(clients, [&](const Id&) {
       return client.expect(LOOM_UCM_EVENT_REJECTED, kDeadline).status == kRejectByConsumer;
     });
@@ -356,8 +355,12 @@ TEST_F(Listen, ARequestPastTheFilesIdLimitWaitsForRoom) {
   const Id listener = listening(server, roce());
   Id spare = server.create_id();
   const Setting limit = module_parameter("max_ids", "2");
+  const uint64_t before = requests_received();
   const Id active = connecting(client, listener.local());
-  EXPECT_FALSE(server.has_event(5 * kQuiet));
+  EXPECT_TRUE(eventually([&] { return requests_received() > before; }));
+  // The server's file has no room for a marker, but the client's REQ follows the first.
+  expect_no_event(client);
+  EXPECT_FALSE(server.has_event());
   spare.destroy();
   ASSERT_TRUE(server.has_event(kDeadline));
   EXPECT_ERRNO(EMFILE, server.create_id()) << "an unread request counts";

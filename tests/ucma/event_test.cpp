@@ -2,52 +2,23 @@
 // The event queue: reading, injecting, migrating, its limits, and faults for root.
 // Needs: roce
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 
-#include <csignal>
 #include <cstring>
 #include <future>
 #include <set>
 
 #include "fixture.hpp"
+#include "support/thread.hpp"
 
 namespace loom::test {
 namespace {
 
 constexpr auto kUser = LOOM_UCM_EVENT_USER;
 
-// Calls get_event() on another thread, and returns once that thread sleeps in the kernel.
-class BlockedReader {
- public:
-  explicit BlockedReader(Channel& channel)
-      : result_(std::async(std::launch::async, [&] {
-          thread_ = gettid();
-          return channel.get_event();
-        })) {
-    EXPECT_TRUE(eventually([&] {
-      return thread_ != 0 &&
-             read_file("/proc/self/task/" + std::to_string(thread_) + "/stat").find(") S ") !=
-                 std::string::npos;
-    }));
-    EXPECT_EQ(result_.wait_for(kQuiet), std::future_status::timeout);
-  }
-
-  void interrupt() const {
-    struct sigaction action {};
-    action.sa_handler = [](int) {};
-    sigaction(SIGUSR1, &action, nullptr);
-    tgkill(getpid(), thread_, SIGUSR1);
-  }
-
-  // Fails with EINTR if the reader is still asleep at the deadline.
-  Event get() {
-    if (result_.wait_for(kDeadline) == std::future_status::timeout) interrupt();
-    return result_.get();
-  }
-
- private:
-  std::atomic<pid_t> thread_ = 0;
-  std::future<Event> result_;
-};
+Blocked<Event> blocked_reader(Channel& channel) {
+  return {SYS_write, [&] { return channel.get_event(); }};
+}
 
 // Reports what the file's wake-ups announce, where poll() would look for itself.
 class Watcher {
@@ -90,7 +61,7 @@ TEST_F(Events, InjectedOnesComeBackWholeAndInOrder) {
   const Event second = client.expect(LOOM_UCM_EVENT_INTERNAL);
   EXPECT_EQ(std::tuple(second.uid, second.status, second.arg()),
             std::tuple(other.uid(), INT32_MAX, 1U));
-  EXPECT_FALSE(server.has_event());
+  expect_no_event(server);
 }
 
 TEST_F(Events, InjectedOnesCarryNothingElse) {
@@ -108,7 +79,7 @@ TEST_F(Events, NoOtherTypeCanBeInjected) {
   for (uint32_t type = 0; type < kUser; ++type) EXPECT_ERRNO(EINVAL, id.inject(type)) << type;
   EXPECT_ERRNO(EINVAL, id.inject(LOOM_UCM_EVENT_INTERNAL + 1));
   EXPECT_ERRNO(EINVAL, id.inject(UINT32_MAX));
-  EXPECT_FALSE(client.has_event());
+  expect_no_event(client);
 }
 
 TEST_F(Events, AnIdWithoutAUidGetsNone) {
@@ -117,11 +88,11 @@ TEST_F(Events, AnIdWithoutAUidGetsNone) {
   EXPECT_ERRNO(EINVAL, mute.inject(kUser));
   mute.resolve_addr(roce(7471));
   EXPECT_TRUE(eventually([&] { return mute.query_addr().node_guid != 0; }));
-  EXPECT_FALSE(client.has_event(kQuiet));
+  expect_no_event(client);
 }
 
 TEST_F(Events, ABlockedReaderWakesForAnInjectedOne) {
-  BlockedReader reader(client);
+  auto reader = blocked_reader(client);
   id.inject(kUser, 42, 0x1'0000'0007);
   const Event event = reader.get();
   EXPECT_EQ(std::tuple(event.event, event.status, event.arg()),
@@ -129,7 +100,7 @@ TEST_F(Events, ABlockedReaderWakesForAnInjectedOne) {
 }
 
 TEST_F(Events, ASignalInterruptsABlockedReader) {
-  BlockedReader reader(client);
+  auto reader = blocked_reader(client);
   reader.interrupt();
   EXPECT_ERRNO(EINTR, reader.get());
 }
@@ -248,7 +219,7 @@ TEST_F(Migrate, AConnectionOutlivesItsOldFile) {
   auto [active, passive] = establish(connecting(first, listener.local()), server);
   EXPECT_EQ(active.migrate(client), 3U);
   first.close();
-  EXPECT_FALSE(server.has_event(kQuiet));
+  expect_no_event(server);
   passive.disconnect();
   EXPECT_EQ(client.expect(LOOM_UCM_EVENT_DISCONNECTED).uid, active.uid());
 }
@@ -318,9 +289,15 @@ TEST_F(Limit, AFullQueueRefusesNewWorkButLosesNoNews) {
   newcomer.inject(kUser);
   EXPECT_ERRNO(ENOBUFS, newcomer.migrate(client));
   passive.disconnect();
-  ASSERT_TRUE(
-      eventually([&] { return errno_of([&] { active.init_qp_attr(IBV_QPS_RTS); }).value; }));
-  std::this_thread::sleep_for(kQuiet);  // Nothing shows an event's arrival behind others.
+  // rdma_cm changes the state and raises the event under one lock, which a query waits for.
+  ASSERT_TRUE(eventually([&] {
+    return run({"rdma", "resource", "show", "cm_id", "pid", std::to_string(getpid())})
+               .find("state DISCONNECT") != std::string::npos;
+  }));
+  EXPECT_ERRNO(EINVAL, active.init_qp_attr(IBV_QPS_RTS));
+  EXPECT_EQ(active.peer(), listener.local());
+  newcomer.inject(kUser);
+  EXPECT_ERRNO(ENOBUFS, active.migrate(server)) << "it has an event, and the file no room";
   client.expect(kUser);
   client.expect(kUser);
   client.expect(LOOM_UCM_EVENT_DISCONNECTED);

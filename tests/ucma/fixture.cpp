@@ -73,6 +73,22 @@ Id connecting(Channel& channel, const Address& peer, uint16_t port_space) {
   return id;
 }
 
+void expect_no_event(Channel& channel) {
+  constexpr uint16_t kUnusedPort = 9;
+  Id marker = channel.create_id();
+  marker.resolve_addr(roce(kUnusedPort));
+  EXPECT_EQ(channel.expect(LOOM_UCM_EVENT_ADDR_RESOLVED).uid, marker.uid());
+  marker.resolve_route();
+  EXPECT_EQ(channel.expect(LOOM_UCM_EVENT_ROUTE_RESOLVED).uid, marker.uid());
+  marker.connect(conn_param(fresh_qpn()));
+  EXPECT_EQ(channel.expect(LOOM_UCM_EVENT_REJECTED).uid, marker.uid());
+}
+
+uint64_t requests_received() {
+  return std::stoull(
+      read_file("/sys/class/infiniband/" + env("LOOM_ROCE_DEV") + "/ports/1/cm_rx_msgs/req"));
+}
+
 Connection establish(Id active, Channel& server) {
   Id passive = server.adopt(server.expect(LOOM_UCM_EVENT_CONNECT_REQUEST));
   passive.accept(conn_param(fresh_qpn()));

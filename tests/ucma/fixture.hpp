@@ -56,6 +56,12 @@ Id addressed(Channel& channel, const Address& peer, uint16_t port_space = LOOM_U
 Id routed(Channel& channel, const Address& peer, uint16_t port_space = LOOM_UCM_PS_TCP);
 Id connecting(Channel& channel, const Address& peer, uint16_t port_space = LOOM_UCM_PS_TCP);
 
+// Calls a RoCE port that has no listener. Those events pass through each of the kernel's queues,
+// behind whatever was under way, and must be the channel's next.
+void expect_no_event(Channel& channel);
+// How many REQs have come to the RoCE port.
+uint64_t requests_received();
+
 struct Connection {
   Id active;
   Id passive;

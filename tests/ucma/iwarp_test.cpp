@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 // What differs on iWARP, where the driver makes the connection and needs real QPs.
 // Needs: siw
-#include <future>
+#include <sys/syscall.h>
+
 #include <loom/verbs.hpp>
 
 #include "fixture.hpp"
+#include "support/thread.hpp"
 
 namespace loom::test {
 namespace {
@@ -99,8 +101,8 @@ TEST_F(Iwarp, AConnectingIdCannotAcceptOrReject) {
   EXPECT_ERRNO(EINVAL, active.reject());
   EXPECT_ERRNO(EINVAL, active.accept(conn_param(client_qp.number())));
 
-  auto disconnected = std::async(std::launch::async, [&] { active.disconnect(); });
-  EXPECT_EQ(disconnected.wait_for(kQuiet), std::future_status::timeout) << "it awaits the answer";
+  // It awaits the answer.
+  Blocked<void> disconnected(SYS_write, [&] { active.disconnect(); });
   passive.reject();
   EXPECT_ERRNO(0, disconnected.get());
 }

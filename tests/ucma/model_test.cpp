@@ -233,7 +233,22 @@ class Brawl {
     for (const uint32_t handle : seen_) destroy(handle);
     EXPECT_GT(read_, 100U);
     EXPECT_EQ(counted_, read_);
-    for (const Channel& file : files_) EXPECT_FALSE(file.has_event());
+    for (Channel& file : files_) expect_no_event(file);
+  }
+
+  // The race that random play seldom finds. A slot still names a handle that a new id has got, so
+  // another thread gives that id an event and reads it, and only then does its listen fail.
+  void listen_in_vain_after_an_event() {
+    Channel& file = files_[0];
+    listen(file.create_id(), slots_[0]);
+    Id stale = file.create_id();
+    stale.destroy();
+    Id second = file.create_id();
+    stale.inject(LOOM_UCM_EVENT_USER);
+    file.get_event();
+    ++read_;
+    EXPECT_ERRNO(EADDRINUSE, listen(std::move(second), slots_[1]));
+    EXPECT_EQ(counted_, 1U);
   }
 
  private:
@@ -328,6 +343,7 @@ class Brawl {
 TEST_F(Property, RacingCommandsKeepEventsReportedExact) {
   SKIP_ON_STOCK("can use freed memory when the id of an unread request is destroyed");
   Brawl brawl;
+  brawl.listen_in_vain_after_an_event();
   on_seeded_threads([&](uint64_t seed) { brawl.fight(seed, 3000); });
   brawl.settle();
   EXPECT_EQ(ids_on(env("LOOM_ROCE_DEV")), 0U);

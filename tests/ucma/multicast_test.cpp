@@ -57,7 +57,7 @@ TEST_F(Multicast, LeaveDropsOnlyItsOwnUnreadEvents) {
   EXPECT_EQ(id.leave(first), 0U);
   client.expect(LOOM_UCM_EVENT_USER);
   EXPECT_EQ(client.expect(kJoined).uid, 2U);
-  EXPECT_FALSE(client.has_event());
+  expect_no_event(client);
 }
 
 TEST_F(Multicast, AMembershipBelongsToItsIdsFile) {
@@ -91,7 +91,7 @@ TEST_F(Multicast, ABadJoinChangesNothing) {
   EXPECT_ERRNO(EINVAL, bound(client, roce()).join(group(), 1));
   EXPECT_ERRNO(EINVAL, listening(client, roce(), 0, LOOM_UCM_PS_UDP).join(group(), 1));
 
-  EXPECT_FALSE(client.has_event(kQuiet));
+  expect_no_event(client);
   EXPECT_FALSE(host_is_member());
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // A device goes away under its ids. Each test has a RoCE link of its own.
 // Needs: roce
+#include <atomic>
 #include <future>
 #include <set>
 
@@ -25,6 +26,7 @@ class Removal : public UcmaTest {
       if (event.event != LOOM_UCM_EVENT_DEVICE_REMOVAL) continue;
       EXPECT_TRUE(uids.insert(event.uid).second);
     }
+    expect_no_event(channel);
     return uids;
   }
 
@@ -84,7 +86,8 @@ TEST_F(Removal, AWildcardListenerCarriesOnAndItsUnreadRequestIsDead) {
 }
 
 TEST_F(Removal, ItRacesSafelyWithCommandsAndWithClosing) {
-  const auto churn = [&] {
+  std::array<std::atomic<bool>, 2> under_way{};
+  const auto churn = [&](size_t thread) {
     // The first failure is the device going away.
     return eventually([&] {
       Channel channel;
@@ -94,13 +97,15 @@ TEST_F(Removal, ItRacesSafelyWithCommandsAndWithClosing) {
                       id.listen();
                       (void)id.query_gid();
                       if (i % 2 == 0) id.release();
+                      under_way.at(thread) = true;
                     }
                   }).value;
     });
   };
-  auto first = std::async(std::launch::async, churn);
-  auto second = std::async(std::launch::async, churn);
-  EXPECT_EQ(first.wait_for(kQuiet), std::future_status::timeout);
+  auto first = std::async(std::launch::async, churn, 0);
+  auto second = std::async(std::launch::async, churn, 1);
+  EXPECT_TRUE(eventually([&] { return under_way[0] && under_way[1]; }));
+  EXPECT_EQ(first.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
   SpareRoce::remove_device();
   EXPECT_TRUE(first.get());
   EXPECT_TRUE(second.get());

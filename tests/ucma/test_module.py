@@ -17,7 +17,8 @@ def ours_only(pytestconfig):
 @pytest.mark.needs("roce")
 def test_rping_meets_an_injected_device_removal(guest):
     server = serve(guest, ["rping", "-s", "-a", guest.env["LOOM_ROCE_ADDR"], "-p", 7479], 7479)
-    listing = guest.run("grep cm_id /proc/$(pidof rping)/fdinfo/*").stdout
+    # Some files, such as those of the shell's own listing, are gone before grep opens them.
+    listing = guest.run("grep -s cm_id /proc/[0-9]*/fdinfo/*", check=False).stdout
     handle = re.search(r"cm_id:\t(\d+) local=\S+:7479$", listing, re.M)[1]
     guest.run(f"echo 1 >{ALLOW_FAULTS}")
     try:
