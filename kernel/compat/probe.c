@@ -12,15 +12,15 @@
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
-#define DECLARED(function) static_assert(sizeof(&(function)))
+#define DECLARED(function) static_assert(sizeof(typeof(function) *))
 /* Clashes with any declaration of that name, and with a macro. */
 #define UNDECLARED(function) struct loom_probe *function(void)
 #define TAKES(function, result, ...) \
 	static_assert(__same_type(*(function), result(__VA_ARGS__)))
-#define OPERATION(name) (((struct ib_device_ops *)NULL)->name)
+#define OPERATION(name) (((const struct ib_device_ops *)NULL)->name)
 
 /* Including a missing header would end the compilation. */
-#if __has_include(<linux/unaligned.h>)
+#if __has_include("linux/unaligned.h")
 #define UNALIGNED_MOVED true
 #else
 #define UNALIGNED_MOVED false
@@ -82,15 +82,15 @@ DECLARED(ib_umem_get);
 #ifdef LOOM_HAVE_REPORT_PORT_EVENT
 DECLARED(OPERATION(report_port_event));
 #else
-static_assert(sizeof(struct ib_device_ops));
+static_assert(sizeof(const struct ib_device_ops));
 #endif
 
 #ifdef LOOM_HAVE_CREATE_CQ_ATTRS
 TAKES(OPERATION(create_cq), int, struct ib_cq *, const struct ib_cq_init_attr *,
-      struct uverbs_attr_bundle *);
+	struct uverbs_attr_bundle *);
 #else
 TAKES(OPERATION(create_cq), int, struct ib_cq *, const struct ib_cq_init_attr *,
-      struct ib_udata *);
+	struct ib_udata *);
 #endif
 
 #ifdef LOOM_HAVE_RESIZE_USER_CQ
@@ -109,8 +109,8 @@ TAKES(RESIZE_CQ, int, struct ib_cq *, int, struct ib_udata *);
 
 #ifdef LOOM_HAVE_REG_USER_MR_DMAH
 TAKES(OPERATION(reg_user_mr), struct ib_mr *, struct ib_pd *, u64, u64, u64, int,
-      struct ib_dmah *, struct ib_udata *);
+	struct ib_dmah *, struct ib_udata *);
 #else
 TAKES(OPERATION(reg_user_mr), struct ib_mr *, struct ib_pd *, u64, u64, u64, int,
-      struct ib_udata *);
+	struct ib_udata *);
 #endif

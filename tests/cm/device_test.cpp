@@ -101,11 +101,8 @@ TEST_F(Device, AnOrdinaryUserConnectsWithinBounds) {
       excess(more);
       EXPECT_THAT([&] { client.send_req(more); }, FailsWith(EACCES));
     }
-    EXPECT_THAT(
-        [&] {
-          client.send_sidr_req({kOfRdmaCm, 0, req.primary, 1, 0, {}});
-        },
-        FailsWith(EACCES));
+    EXPECT_THAT([&] { client.send_sidr_req({kOfRdmaCm, 0, req.primary, 1, 0, {}}); },
+                FailsWith(EACCES));
     EXPECT_THAT([&] { client.send_sidr_req({1, 0, req.primary, 5001, 0, {}}); }, FailsWith(EACCES));
     request();
     EXPECT_THAT([&] { server.send_mra({kMinute + 1, {}}); }, FailsWith(EACCES));

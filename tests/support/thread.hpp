@@ -26,7 +26,7 @@ class Blocked {
   }
 
   void interrupt() const {
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = [](int) {};
     sigaction(SIGUSR1, &action, nullptr);
     tgkill(getpid(), thread_, SIGUSR1);

@@ -79,7 +79,7 @@ class Command : public UcmaTest {
 
 TEST_F(Command, TheDeviceHasAbiVersion4AndIsOpenToAll) {
   EXPECT_EQ(read_file("/sys/class/misc/rdma_cm/abi_version"), "4");
-  struct stat status {};
+  struct stat status{};
   ASSERT_EQ(fstat(client.fd(), &status), 0);
   EXPECT_EQ(status.st_mode, S_IFCHR | 0666U);
   EXPECT_THAT(lseek(client.fd(), 0, SEEK_SET), FailsWith(ESPIPE));
