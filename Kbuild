@@ -19,5 +19,7 @@ subdir-ccflags-y += -I$(src)/kernel/include -I$(src)/uapi $(loom-probed-flags)
 
 obj-m += $(addsuffix /,$(loom-folders))
 
-# Kbuild enters a folder by making its name, and so does that after the probes.
+# Kbuild enters a folder by making its name, and so does that after the probes. Cleaning needs none.
+ifeq ($(filter %/Makefile.clean,$(MAKEFILE_LIST)),)
 $(addprefix $(obj)/,$(loom-folders)): $(loom-probed)
+endif

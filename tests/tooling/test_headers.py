@@ -58,9 +58,9 @@ def copy_source(tree, *folders):
     return tree
 
 
-def make(headers, tree, *arguments):
+def make(headers, tree, *arguments, target="modules"):
     command = ["make", f"-j{host.JOBS}", "-C", headers, f"M={tree}", *TOOLBOX, *arguments]
-    return tools.run([*command, "modules"], stderr=subprocess.STDOUT)
+    return tools.run([*command, target], stderr=subprocess.STDOUT)
 
 
 def steps(output):
@@ -107,6 +107,14 @@ def test_a_backport_is_noticed_and_nothing_is_asked_twice(probe):
     after, done = probe("struct ib_umem *ib_umem_get_va(void);")
     assert after ^ before == {"LOOM_HAVE_IB_UMEM_GET_VA"}
     assert done[:2] == ["PROBE", "CC"]
+
+
+def test_cleaning_removes_the_answers(probe, tmp_path):
+    """DKMS cleans before it builds, and afterwards."""
+    probe("")
+    for _ in range(2):
+        make(kernels.get().headers, tmp_path / "tree", target="clean")
+        assert not [*tmp_path.rglob("*probed*"), *tmp_path.rglob("*.ko")]
 
 
 def test_a_probe_that_fails_for_another_cause_stops_the_build(probe):
