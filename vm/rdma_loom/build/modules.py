@@ -50,6 +50,7 @@ def _kbuild(kernel: Kernel, target: Path, arguments: Sequence[str]) -> str:
         # Debian 12's kernels ask for their compiler by name. The next ones keep the same ABI.
         env = tools.environment()
         command += ["CC=gcc", "CONFIG_CC_VERSION_TEXT=", "CC_VERSION_TEXT="]
+        command += ["CONFIG_PAHOLE_VERSION=0", "PAHOLE_VERSION=0"]  # no BTF is made
     else:
         # The user's tree was built with the user's compiler.
         env = host.environment() | {"LC_ALL": "C"}
