@@ -73,7 +73,7 @@ def test_the_package_has_the_launcher_and_a_library_to_build_with(root, packages
     host.run(["dpkg-deb", "-x", packages["tools"], root.folder])
     (found,) = root["/usr/lib"].rglob("rdma-loom.pc")
     # With the toolbox's compiler and rdma-core, since the root has neither.
-    flags = ["pkgconf", "--cflags", "--libs", "--maximum-traverse-depth=2", found]
+    flags = ["pkgconf", "--cflags", "--libs", found]
     env = os.environ | {"PKG_CONFIG_LIBDIR": f"{tools.ROOT}/usr/lib/x86_64-linux-gnu/pkgconfig"}
     root[f"{WORK}/program.cpp"].write_text(PROGRAM)
     compiler = ["g++", "-std=c++20", "-o", "program", "program.cpp"]
