@@ -10,7 +10,8 @@ def loom_bench(guest, *words):
 
 
 def test_each_kind_of_workload_gives_its_samples(guest):
-    names = ["write-64k", "read-4k", "send-64", "write-list-4k", "send-trip", "connect"]
+    names = ["write-64k", "read-4k", "send-64", "write-list-4k"]
+    names += ["send-mixed", "send-64-after-1m", "send-trip", "connect"]
     result = loom_bench(guest, "--wire", "lo", "--samples", 2, "--sample-ms", 1, *names)
     assert result.status == 0, result
     rows = [line.split() for line in result.stdout.splitlines()]

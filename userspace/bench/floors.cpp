@@ -61,33 +61,49 @@ class TcpStream : public Runner {
   TcpStream(const Workload& workload, const Route& route, const Payload& payload)
       : workload_(workload), payload_(payload), sockets_(Listener(route).connect()) {}
 
+  void play_prelude(size_t messages) override {
+    if (messages == 0) return;
+    std::vector<uint8_t> buffer(kLargest);
+    for (size_t left = messages * kLargest, in_flight = 0; left + in_flight != 0;) {
+      const size_t sent = left == 0 ? 0 : send_some(buffer.data(), std::min(left, kLargest));
+      left -= sent;
+      in_flight += sent;
+      in_flight -= receive(sockets_.server, buffer.data(), buffer.size());
+    }
+  }
+
   void run(size_t operations) override {
-    const size_t total = operations * workload_.size;
-    const size_t window = kInFlight * workload_.size;
+    const size_t total = payload_.bytes(operations);
+    const size_t window = payload_.bytes(kInFlight);
     const std::span<uint8_t> sink = payload_.sink();
-    size_t sent = 0;
+    sent_ = 0;
+    posts_ = 0;
     for (size_t received = 0; received < total;) {
-      sent = send_up_to(sent, std::min(total, received + window));
+      send_up_to(std::min(total, received + window));
       const size_t at = received % sink.size();
       received += receive(sockets_.server, &sink[at], sink.size() - at);
     }
   }
 
  private:
-  // Stops early when the socket is full, and returns how far it came.
-  [[nodiscard]] size_t send_up_to(size_t sent, size_t limit) const {
-    const size_t post = workload_.batch * workload_.size;
-    const std::span<uint8_t> source = payload_.source();
-    for (size_t left = post - sent % post; sent + left <= limit; left = post) {
-      const ssize_t count =
-          send(sockets_.client.get(), &source[sent % source.size()], left, MSG_DONTWAIT);
-      if (count < 0 && errno == EAGAIN) break;
-      sent += check(count, "send");
-      if (static_cast<size_t>(count) < left) break;
-    }
-    return sent;
+  size_t send_some(const uint8_t* data, size_t size) const {
+    const ssize_t count = send(sockets_.client.get(), data, size, MSG_DONTWAIT);
+    return count < 0 && errno == EAGAIN ? 0 : check(count, "send");
   }
 
+  // Stops early when the socket is full.
+  void send_up_to(size_t limit) {
+    const std::span<uint8_t> source = payload_.source();
+    for (;; ++posts_) {
+      const size_t end = payload_.bytes((posts_ + 1) * workload_.batch);
+      if (end > limit) return;
+      sent_ += send_some(&source[sent_ % source.size()], end - sent_);
+      if (sent_ < end) return;
+    }
+  }
+
+  size_t sent_ = 0;
+  size_t posts_ = 0;  // that have been sent whole
   const Workload& workload_;
   const Payload& payload_;
   Sockets sockets_;
@@ -96,7 +112,7 @@ class TcpStream : public Runner {
 class TcpEcho : public Runner {
  public:
   TcpEcho(const Workload& workload, const Route& route, const Payload& payload)
-      : payload_(payload), middle_(workload.size), sockets_(Listener(route).connect()) {}
+      : payload_(payload), middle_(workload.size()), sockets_(Listener(route).connect()) {}
 
   void run(size_t operations) override {
     const size_t size = middle_.size();
@@ -135,17 +151,15 @@ class TcpConnector : public Runner {
 
 class Copier : public Runner {
  public:
-  Copier(const Workload& workload, const Payload& payload)
-      : size_(workload.size), payload_(payload) {}
+  explicit Copier(const Payload& payload) : payload_(payload) {}
 
   void run(size_t operations) override {
     for (size_t n = 0; n < operations; ++n) {
-      std::memcpy(payload_.sink(n), payload_.source(n), size_);
+      std::memcpy(payload_.sink(n), payload_.source(n), payload_.size(n));
     }
   }
 
  private:
-  size_t size_;
   const Payload& payload_;
 };
 
@@ -161,8 +175,8 @@ std::unique_ptr<Runner> tcp_runner(const Workload& workload, const Route& route,
 
 std::unique_ptr<Runner> memcpy_runner(const Workload& workload, const Route& /*route*/,
                                       Payload& payload) {
-  if (workload.shape != Shape::kStream) return nullptr;
-  return std::make_unique<Copier>(workload, payload);
+  if (workload.shape != Shape::kStream || workload.prelude != 0) return nullptr;
+  return std::make_unique<Copier>(payload);
 }
 
 }  // namespace loom::bench

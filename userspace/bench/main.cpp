@@ -175,12 +175,12 @@ void measure(const Workload& workload, const Options& options, Payload& payload)
   if (!runner) return;
 
   const auto sample = [&](size_t operations, bool reuse) {
+    runner->play_prelude(workload.prelude);
     const uint64_t before = options.wire.empty() ? 0 : bytes_through(options.wire);
     payload.begin(reuse);
     const double each = time_run(*runner, operations);
     payload.verify();
-    if (!options.wire.empty() &&
-        bytes_through(options.wire) - before < operations * workload.size) {
+    if (!options.wire.empty() && bytes_through(options.wire) - before < payload.bytes(operations)) {
       throw std::runtime_error("the data did not cross " + options.wire);
     }
     return each;

@@ -149,8 +149,8 @@ class Transfer : public Runner {
         requests_(pair_.client, workload.batch),
         arrivals_(pair_.server) {
     for (size_t n = 0; n < kInFlight; ++n) {
-      const ibv_sge from = entry(payload.source(n), workload.size, source_);
-      const ibv_sge to = entry(payload.sink(n), workload.size, sink_);
+      const ibv_sge from = entry(payload.source(n), workload.size(n), source_);
+      const ibv_sge to = entry(payload.sink(n), workload.size(n), sink_);
       if (reads()) {
         requests_.prepare(n, IBV_WR_RDMA_READ, to, {from.addr, source_->rkey});
       } else {
@@ -160,6 +160,20 @@ class Transfer : public Runner {
       arrivals_.prepare(n, sends() ? to : marker_in_.sge());
     }
     arrivals_.refill();
+  }
+
+  void play_prelude(size_t messages) override {
+    if (messages == 0) return;
+    const verbs::Endpoint& client = pair_.client;
+    const Buffer from(client.pd, kLargest);
+    const Buffer to(pair_.server.pd, kLargest);
+    for (size_t n = 0; n < messages; ++n) {
+      client.qp.write(from.sge(), to.remote());
+      client.send_cq.next_ok();
+    }
+    // Its answer shows that the WRITEs have arrived.
+    client.qp.read(from.sge(0, 1), to.remote());
+    client.send_cq.next_ok();
   }
 
   void run(size_t operations) override {
@@ -223,13 +237,13 @@ class Echo : public Runner {
       : pair_(route.server.host(), pair_options(route)),
         source_(pair_.client.pd, payload.source()),
         sink_(pair_.client.pd, payload.sink()),
-        middle_(pair_.server.pd, kInFlight * workload.size) {
+        middle_(pair_.server.pd, kInFlight * workload.size()) {
     for (size_t n = 0; n < kInFlight; ++n) {
-      const ibv_sge middle = middle_.sge(n * workload.size, workload.size);
-      pings_.prepare(n, IBV_WR_SEND, entry(payload.source(n), workload.size, source_));
+      const ibv_sge middle = middle_.sge(n * workload.size(), workload.size());
+      pings_.prepare(n, IBV_WR_SEND, entry(payload.source(n), workload.size(), source_));
       at_server_.prepare(n, middle);
       pongs_.prepare(n, IBV_WR_SEND, middle);
-      at_client_.prepare(n, entry(payload.sink(n), workload.size, sink_));
+      at_client_.prepare(n, entry(payload.sink(n), workload.size(), sink_));
     }
     at_server_.refill();
     at_client_.refill();

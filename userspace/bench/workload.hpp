@@ -15,6 +15,7 @@ namespace loom::bench {
 
 inline constexpr size_t kInFlight = 64;
 inline constexpr size_t kListLength = 16;
+inline constexpr size_t kLargest = size_t{1} << 20;
 
 enum class Shape { kStream, kRoundTrip, kConnect };
 enum class Verb { kWrite, kRead, kSend };
@@ -23,9 +24,12 @@ struct Workload {
   std::string name;
   Shape shape = Shape::kStream;
   Verb verb = Verb::kSend;
-  size_t size = 0;
-  size_t batch = 1;       // requests posted by one call
-  size_t operations = 0;  // in one sample; a multiple of slots()
+  std::vector<size_t> sizes;  // which the operations take in turn
+  size_t batch = 1;           // requests posted by one call
+  size_t operations = 0;      // in one sample; a multiple of slots()
+  size_t prelude = 0;         // untimed messages of kLargest bytes before each sample
+
+  [[nodiscard]] size_t size(size_t n = 0) const { return sizes[n % sizes.size()]; }
 
   // How many buffers the operations take in turn. Every run is a multiple of this.
   [[nodiscard]] size_t slots() const;
@@ -45,10 +49,17 @@ class Payload {
 
   // Cuts the memory into the slots of `workload`.
   void shape_for(const Workload& workload);
-  [[nodiscard]] std::span<uint8_t> source() const { return {source_.get(), size_ * slots_}; }
-  [[nodiscard]] std::span<uint8_t> sink() const { return {sink_.get(), size_ * slots_}; }
-  [[nodiscard]] uint8_t* source(size_t n) const { return source_.get() + n % slots_ * size_; }
-  [[nodiscard]] uint8_t* sink(size_t n) const { return sink_.get() + n % slots_ * size_; }
+  [[nodiscard]] std::span<uint8_t> source() const { return {source_.get(), starts_[slots_]}; }
+  [[nodiscard]] std::span<uint8_t> sink() const { return {sink_.get(), starts_[slots_]}; }
+  [[nodiscard]] uint8_t* source(size_t n) const { return source_.get() + starts_[n % slots_]; }
+  [[nodiscard]] uint8_t* sink(size_t n) const { return sink_.get() + starts_[n % slots_]; }
+  [[nodiscard]] size_t size(size_t n) const {
+    return starts_[n % slots_ + 1] - starts_[n % slots_];
+  }
+  // What the first `operations` move together.
+  [[nodiscard]] size_t bytes(size_t operations) const {
+    return operations / slots_ * starts_[slots_] + starts_[operations % slots_];
+  }
 
   // Empties the sink. With `reuse`, the run that follows must take each slot only once.
   void begin(bool reuse);
@@ -65,8 +76,8 @@ class Payload {
   using Memory = std::unique_ptr<uint8_t, void (*)(void*)>;
   Memory source_;
   Memory sink_;
-  size_t size_ = 0;
   size_t slots_ = 1;
+  std::vector<size_t> starts_{0, 0};  // of each slot, and then the end of the last
   bool reusing_ = false;
   std::vector<size_t> spoiled_;
 };
@@ -79,6 +90,8 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
+  // Moves `messages` of kLargest bytes over the connection that run() uses.
+  virtual void play_prelude(size_t /*messages*/) {}
   // The part that is timed. It returns once the last byte is delivered, and never spins.
   virtual void run(size_t operations) = 0;
   // Waits for whatever is left over.
