@@ -20,8 +20,29 @@ Bytes contents(const Buffer& buffer, size_t offset, size_t length) {
 
 std::vector<ibv_wc> drain(const Cq& cq, size_t count) {
   std::vector<ibv_wc> completions = cq.take(count);
-  while (const auto extra = cq.try_next(10ms)) completions.push_back(*extra);
+  const Pd pd(Context::borrow(cq->context));
+  const Qp marker(pd, cq, cq);
+  marker.receive({});
+  marker.move_to(IBV_QPS_ERR);
+  for (ibv_wc extra = cq.next(); extra.qp_num != marker.number(); extra = cq.next()) {
+    completions.push_back(extra);
+  }
   return completions;
+}
+
+std::vector<ibv_event_type> events_so_far(const Context& context) {
+  const Pd pd(context);
+  const Cq cq(context, 1);
+  const Srq srq(pd, {.max_wr = 1, .max_sge = 1, .srq_limit = 0});
+  const Qp marker(pd, cq, cq, {}, &srq);
+  marker.move_to(IBV_QPS_ERR);
+
+  std::vector<ibv_event_type> events;
+  for (auto event = context.next_event(); event.element.qp != marker.get();
+       event = context.next_event()) {
+    events.push_back(event.event_type);
+  }
+  return events;
 }
 
 std::map<ibv_qp*, ibv_event_type> qp_errors(const Context& context, size_t count) {
@@ -40,6 +61,12 @@ void await_placement(const Endpoint& end) {
   const Buffer nothing(end.pd, 1);
   end.qp.read(nothing.sge(0, 0), {}, kId);
   ASSERT_THAT(end.send_cq.next(), Succeeded(kId));
+}
+
+// The peer answers a READ before it notifies, but does both before it takes the next.
+void await_effects(const Endpoint& end) {
+  await_placement(end);
+  await_placement(end);
 }
 
 void expect_delivery(const Endpoint& from, const Endpoint& to) {

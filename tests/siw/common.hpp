@@ -55,14 +55,18 @@ inline auto ReportsQpError() {
   return testing::AnyOf(IBV_EVENT_QP_FATAL, IBV_EVENT_QP_REQ_ERR, IBV_EVENT_QP_ACCESS_ERR);
 }
 
-// Waits for `count` completions, and adds any that are there beyond those.
+// Waits for `count` completions, and adds any that come ahead of a marker that it then queues.
 std::vector<ibv_wc> drain(const Cq& cq, size_t count);
+// The asynchronous events that come ahead of a marker that it raises.
+std::vector<ibv_event_type> events_so_far(const Context& context);
 
 // Waits until `count` QPs have reported an error, and gives the first report of each.
 std::map<ibv_qp*, ibv_event_type> qp_errors(const Context& context, size_t count);
 
 // Returns once the peer has placed all that `end` has sent. No signalled request may be out.
 void await_placement(const Endpoint& end);
+// The same, and the peer has also raised the notifications and events that follow from it.
+void await_effects(const Endpoint& end);
 void expect_delivery(const Endpoint& from, const Endpoint& to);
 
 inline constexpr EndpointOptions kRoomy{

@@ -66,9 +66,9 @@ TEST(Connect, TakesTheGreatestDepthsThatTheDeviceAdvertises) {
 }
 
 struct Listening : testing::Test {
-  [[nodiscard]] Endpoint call() const {
+  [[nodiscard]] Endpoint call(const ConnectOptions& options = {}) const {
     Endpoint client(resolved_id(client_channel, address));
-    client.id.connect();
+    client.id.connect(options);
     return client;
   }
 
@@ -83,7 +83,12 @@ TEST_F(Listening, ARejectionCarriesPrivateData) {
     const Endpoint client = call();
     CmId(channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST)).reject(pattern(size));
     EXPECT_EQ(client_channel.expect(RDMA_CM_EVENT_REJECTED).private_data, pattern(size));
-    EXPECT_FALSE(channel.try_next(kQuiet)) << "a refusal is no reason to call again";
+
+    const Endpoint behind = call({.private_data = pattern(7)});
+    const CmEvent next = channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST);
+    EXPECT_EQ(next.private_data, pattern(7)) << "a refusal is no reason to call again";
+    CmId(next).reject();
+    client_channel.expect(RDMA_CM_EVENT_REJECTED);
   }
 }
 
@@ -227,7 +232,7 @@ TEST_F(Parting, ADisconnectFlushesBothEndsAndIsNoError) {
 
   EXPECT_THAT(drain(client.recv_cq, 1), ElementsAre(Flushed(1)));
   EXPECT_THAT(drain(server.recv_cq, 2), ElementsAre(Succeeded(2), Flushed(3)));
-  EXPECT_FALSE(client.context.try_next_event());
+  EXPECT_THAT(events_so_far(client.context), testing::IsEmpty());
 }
 
 TEST(Disconnect, BothEndsAtOnceHearOfItOnce) {
@@ -237,7 +242,8 @@ TEST(Disconnect, BothEndsAtOnceHearOfItOnce) {
     rdma_disconnect(pair.server.id.get());
     for (const CmChannel* channel : {&pair.client_channel, &pair.server_channel}) {
       channel->expect(RDMA_CM_EVENT_DISCONNECTED);
-      EXPECT_FALSE(channel->try_next(5ms));
+      // This throws unless the next events are those of the new id.
+      EXPECT_NO_THROW(resolved_id(*channel, Address(host())));
     }
   }
 }

@@ -8,6 +8,7 @@ namespace {
 
 using testing::AnyOf;
 using testing::ElementsAre;
+using testing::IsEmpty;
 
 // The ways in which a range can fail to be one that its user may touch.
 enum Flaw { kUnknownKey, kStaleKey, kDeregistered, kOtherDomain, kNoRight, kEarly, kLate, kWraps };
@@ -224,7 +225,7 @@ TEST_F(Failure, SendsAreFlushedLongAfterTheError) {
     client.qp.send(near.sge(), id);
     ASSERT_THAT(client.send_cq.next(), Flushed(id));
   }
-  EXPECT_FALSE(client.send_cq.poll());
+  EXPECT_THAT(drain(client.send_cq, 0), IsEmpty());
 }
 
 // Posting a receive does not enter the kernel, but the next thing that does finds it.
@@ -251,11 +252,12 @@ TEST(Unconnected, ASendIsRefusedOrFailsButIsNeverBoth) {
   const Endpoint end(device());
   const bool refused = end.qp.try_post(Send{.id = 1}) != 0;
   end.qp.move_to(IBV_QPS_ERR);
+  end.qp.post(Send{.id = 2});
 
   if (refused) {
-    EXPECT_FALSE(end.send_cq.try_next(kQuiet));
+    EXPECT_THAT(drain(end.send_cq, 1), ElementsAre(Flushed(2)));
   } else {
-    EXPECT_THAT(drain(end.send_cq, 1), ElementsAre(Flushed(1)));
+    EXPECT_THAT(drain(end.send_cq, 2), ElementsAre(Flushed(1), Flushed(2)));
   }
 }
 

@@ -112,8 +112,12 @@ TEST_F(SiwFaults, ACutIsFatalAtBothEnds) {
 TEST_F(SiwFaults, AStalledQpLosesNothing) {
   set("stall_qp", number(victim.client) + " 1");
   victim.post(1);
+  // It still receives, which gives it a turn to send. What it sent would precede the bystander's.
+  victim.client.qp.receive(victim.from.sge(0, 0));
+  victim.server.qp.post(verbs::Send{});
+  victim.client.recv_cq.next_ok();
   bystander.expect_working();
-  EXPECT_FALSE(victim.server.recv_cq.try_next(kQuiet));
+  EXPECT_FALSE(victim.server.recv_cq.poll());
   EXPECT_FALSE(victim.client.send_cq.poll());
 
   set("stall_qp", number(victim.client) + " 0");

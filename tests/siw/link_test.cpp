@@ -37,6 +37,7 @@ TEST_P(Deleting, DoesNotWaitForAnApplicationWhichThenGetsErrors) {
   const CmPair pair(kHost, {.client = kRoomy, .server = kRoomy});
   const Buffer near(pair.client.pd, kMiB);
   const Buffer far(pair.server.pd, kMiB);
+  pair.client.qp.receive(near.sge(), 1);
   for (int i = 0; i < 32; ++i) {
     pair.client.qp.write(near.sge(), far.remote());
     pair.server.qp.read(far.sge(), near.remote());
@@ -54,7 +55,7 @@ TEST_P(Deleting, DoesNotWaitForAnApplicationWhichThenGetsErrors) {
   EXPECT_THAT([&] { const Pd pd(pair.client.context); }, FailsWith(EIO));
   EXPECT_EQ(pair.client.qp.try_post(Send{}), EIO);
   // The queues are still mapped, and must not fault.
-  EXPECT_FALSE(pair.client.recv_cq.poll());
+  EXPECT_THAT(pair.client.recv_cq.poll(), testing::Optional(Flushed(1)));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Deleting,

@@ -173,7 +173,7 @@ TEST_F(Objects, AMappingMayOutliveItsQueue) {
 
   const Cq next(context, 16);
   std::fill_n(copy, kPage, 0xff);
-  EXPECT_FALSE(next.poll());
+  EXPECT_THAT(drain(next, 0), testing::IsEmpty());
   munmap(copy, kPage);
 }
 

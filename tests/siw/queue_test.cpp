@@ -7,6 +7,7 @@ namespace loom::siw {
 namespace {
 
 using testing::ElementsAre;
+using testing::IsEmpty;
 
 struct Notification : Connected {
   // Returns once the server has the message, and leaves its queue as it is.
@@ -16,19 +17,24 @@ struct Notification : Connected {
     await_placement(client);
   }
 
+  [[nodiscard]] bool notified_so_far() const {
+    await_effects(client);
+    return cq.notified(0ms);
+  }
+
   const Cq& cq = server.recv_cq;
 };
 
 TEST_F(Notification, NeedsArmingAndComesOnceForEach) {
   deliver();
-  EXPECT_FALSE(cq.notified(kQuiet));
+  EXPECT_FALSE(notified_so_far());
 
   cq.arm();
-  EXPECT_FALSE(cq.notified(kQuiet)) << "for a completion from before";
+  EXPECT_FALSE(notified_so_far()) << "for a completion from before";
   deliver();
   deliver();
   EXPECT_TRUE(cq.notified());
-  EXPECT_FALSE(cq.notified(kQuiet));
+  EXPECT_FALSE(notified_so_far());
 
   cq.arm();
   deliver(IBV_SEND_SOLICITED);
@@ -39,12 +45,12 @@ TEST_F(Notification, NeedsArmingAndComesOnceForEach) {
 TEST_F(Notification, ForSolicitedMessagesSkipsTheOthers) {
   cq.arm(true);
   deliver();
-  EXPECT_FALSE(cq.notified(kQuiet));
+  EXPECT_FALSE(notified_so_far());
 
   deliver(IBV_SEND_SOLICITED);
   EXPECT_TRUE(cq.notified());
   deliver(IBV_SEND_SOLICITED);
-  EXPECT_FALSE(cq.notified(kQuiet));
+  EXPECT_FALSE(notified_so_far());
 }
 
 TEST_F(Notification, ForSolicitedMessagesIsNotRaisedAtTheirSender) {
@@ -53,7 +59,9 @@ TEST_F(Notification, ForSolicitedMessagesIsNotRaisedAtTheirSender) {
   client.qp.post(Send{.flags = IBV_SEND_SOLICITED | IBV_SEND_SIGNALED});
 
   server.recv_cq.next_ok();
-  EXPECT_FALSE(client.send_cq.notified(kQuiet));
+  await_effects(server);
+  EXPECT_FALSE(client.send_cq.notified(0ms));
+  EXPECT_THAT(client.send_cq.poll(), testing::Optional(Succeeded(0)));
 }
 
 TEST_F(Notification, ForSolicitedMessagesIsRaisedByAnError) {
@@ -75,8 +83,8 @@ TEST(CompletionQueue, HoldsItsSizeAndReportsOneMore) {
   ASSERT_GE(size, 8U);
 
   for (uint64_t id = 0; id < size; ++id) deliver(id);
-  await_placement(pair.client);
-  EXPECT_FALSE(pair.server.context.try_next_event());
+  await_effects(pair.client);
+  EXPECT_THAT(events_so_far(pair.server.context), IsEmpty());
 
   deliver(size);
   EXPECT_EQ(pair.server.context.await_event(IBV_EVENT_CQ_ERR).element.cq, cq.get());
@@ -108,7 +116,7 @@ struct Shared : testing::Test {
 
     void deliver() const {
       client.qp.post(Send{.flags = 0});
-      await_placement(client);
+      await_effects(client);
     }
 
     CmChannel channel;
@@ -171,12 +179,12 @@ TEST_F(Shared, TheLimitEventComesOnceWhenFewerAreLeft) {
   srq.set_limit(3);
   first.deliver();
   second.deliver();
-  EXPECT_FALSE(context.try_next_event(kQuiet)) << "with exactly the limit left";
+  EXPECT_THAT(events_so_far(context), IsEmpty()) << "with exactly the limit left";
 
   first.deliver();
   EXPECT_EQ(context.await_event(IBV_EVENT_SRQ_LIMIT_REACHED).element.srq, srq.get());
   first.deliver();
-  EXPECT_FALSE(context.try_next_event(kQuiet));
+  EXPECT_THAT(events_so_far(context), IsEmpty());
 
   srq.set_limit(1);
   second.deliver();
@@ -220,7 +228,7 @@ TEST_F(Shared, GrowingIsRefusedAndChangesNothing) {
 
   first.deliver();
   EXPECT_THAT(cq.next(), Succeeded(0));
-  EXPECT_FALSE(context.try_next_event()) << "the limit was set";
+  EXPECT_THAT(events_so_far(context), IsEmpty()) << "the limit was set";
 }
 
 TEST(SharedQueue, ChecksReceivesAgainstItsOwnDomain) {

@@ -128,7 +128,9 @@ TEST_P(Traffic, LeavesMemoryAsAModelDoes) {
     for (Shadowed& side : sides) ASSERT_NO_FATAL_FAILURE(settle(side));
     for (const Shadowed& side : sides) {
       ASSERT_EQ(std::memcmp(side.real.data(), side.shadow.data(), Shadowed::kSize), 0);
-      ASSERT_FALSE(side.end.send_cq.poll() || side.end.recv_cq.poll());
+      // Each side's last READ has completed behind all else that it posted.
+      ASSERT_THAT(drain(side.end.send_cq, 0), testing::IsEmpty());
+      ASSERT_THAT(drain(side.end.recv_cq, 0), testing::IsEmpty());
     }
   }
 }

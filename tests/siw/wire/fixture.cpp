@@ -82,6 +82,12 @@ void Wire::synchronise() {
   ASSERT_EQ(peer.take().opcode, kReadResponse);
 }
 
+// Answers and requests take turns, so one answer could pass a request that is ready.
+void Wire::expect_silence() {
+  synchronise();
+  synchronise();
+}
+
 void Wire::expect_down() {
   channel.expect(RDMA_CM_EVENT_DISCONNECTED);
   EXPECT_EQ(qp().state(), IBV_QPS_ERR);

@@ -32,6 +32,8 @@ struct Wire : testing::Test {
   void expect_working();
   // Returns once the device has handled all that the peer has sent.
   void synchronise();
+  // Expects that the device sends nothing ahead of its answers to the peer's next READs.
+  void expect_silence();
   // Waits for the connection to end.
   void expect_down();
   // Expects a TERMINATE, an orderly end of the stream, and that the application is told.

@@ -219,16 +219,17 @@ TEST_F(Receiver, DeliversWhatCameBeforeTheEnd) {
   EXPECT_THAT(drain(recv_cq(), 3), ElementsAre(Succeeded(1), Succeeded(2), Flushed(3)));
   EXPECT_FALSE(peer.try_take());
   expect_down();
-  EXPECT_FALSE(end->context.try_next_event()) << "an orderly end is no error";
+  EXPECT_THAT(events_so_far(end->context), testing::IsEmpty()) << "an orderly end is no error";
 }
 
 // Posting a receive does not enter the kernel, so the device has to look for it.
 TEST_F(Wire, WithAWaitSetALateReceiveIsInTime) {
   const Setting wait("recv_wait_ms", 20'000);
+  const Counters counters;
   accept();
   peer.put(peer.framed({peer.send(pattern(100, 1)), Peer::write(memory.remote(100), pattern(8, 2)),
                         peer.send(pattern(100, 3))}));
-  EXPECT_FALSE(peer.has_input(kQuiet));
+  ASSERT_TRUE(eventually([&] { return counters.gain("late_receives") == 1; }));
   EXPECT_TRUE(memory.is_zero()) << "a later message has overtaken";
 
   qp().receive(memory.sge(0, 100), 1);
@@ -236,6 +237,7 @@ TEST_F(Wire, WithAWaitSetALateReceiveIsInTime) {
   qp().receive(memory.sge(108, 100), 2);
   EXPECT_THAT(recv_cq().next(), Succeeded(2));
   EXPECT_EQ(contents(memory, 0, 208), pattern(100, 1) + pattern(8, 2) + pattern(100, 3));
+  expect_silence();
 }
 
 TEST_F(Wire, TheWaitForAReceiveRunsOut) {
@@ -251,9 +253,10 @@ TEST_F(Wire, TheWaitForAReceiveRunsOut) {
 
 TEST_F(Wire, TheWaitForAReceiveDoesNotHoldUpADisconnect) {
   const Setting wait("recv_wait_ms", 60'000);
+  const Counters counters;
   accept();
   peer.put(peer.send(pattern(100)));
-  EXPECT_FALSE(peer.has_input(kQuiet));
+  ASSERT_TRUE(eventually([&] { return counters.gain("late_receives") == 1; }));
 
   end->id.disconnect();
   EXPECT_TRUE(peer.sees_end());

@@ -9,13 +9,26 @@ namespace {
 using testing::ElementsAre;
 
 struct Responder : Wire {
+  // Expects that a request from `caller` is the next that the application hears of.
+  void expect_heard(const Peer& caller) const {
+    caller.put(as_request({.private_data = pattern(7, 7)}));
+    const CmEvent request = channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST);
+    EXPECT_EQ(request.private_data, pattern(7, 7));
+    CmId(request).reject();
+  }
+
+  void expect_no_request() {
+    dial();
+    expect_heard(peer);
+  }
+
   // The peer is turned away, with or without a reply, and the next one is served.
   void expect_turned_away() {
     if (!peer.sees_end()) {
       EXPECT_TRUE(peer.take_frame().rejected);
       EXPECT_TRUE(peer.sees_end());
     }
-    EXPECT_FALSE(channel.try_next()) << "the application heard of it";
+    expect_no_request();
     accept();
     expect_working();
   }
@@ -166,7 +179,7 @@ INSTANTIATE_TEST_SUITE_P(
     kByName);
 
 TEST_F(Responder, DropsPeersThatStopHalfWay) {
-  const Setting timeout("handshake_timeout_ms", 300);
+  std::optional<Setting> timeout(std::in_place, "handshake_timeout_ms", 300);
   const Bytes request = as_request({.private_data = pattern(8)});
   std::vector<Peer> slow;
   for (const size_t sent : {0UL, 1UL, kFrameHeaderSize, request.size() - 1}) {
@@ -176,7 +189,8 @@ TEST_F(Responder, DropsPeersThatStopHalfWay) {
   }
 
   for (const Peer& one : slow) EXPECT_TRUE(one.sees_end());
-  EXPECT_FALSE(channel.try_next());
+  timeout.reset();
+  expect_no_request();
 }
 
 TEST_F(Responder, ServesOthersWhileSomePeersAreSilent) {
@@ -195,16 +209,23 @@ TEST_F(Responder, ServesOthersWhileSomePeersAreSilent) {
 
 TEST_F(Responder, MakesRoomByClosingTheOldestSilentPeer) {
   const Setting most("max_handshakes", 3);
-  std::vector<Peer> silent;
-  for (int i = 0; i < 3; ++i) {
-    dial();
-    silent.push_back(std::move(peer));
-  }
-  EXPECT_FALSE(silent[0].has_input(kQuiet)) << "with exactly the limit";
+  const auto three_silent = [&] {
+    std::vector<Peer> silent;
+    for (int i = 0; i < 3; ++i) {
+      dial();
+      silent.push_back(std::move(peer));
+    }
+    return silent;
+  };
 
+  // Once the newest is heard, the device has taken all three.
+  const std::vector<Peer> within_the_limit = three_silent();
+  for (const int i : {2, 1, 0}) expect_heard(within_the_limit[i]);
+
+  const std::vector<Peer> silent = three_silent();
   accept();
-  EXPECT_TRUE(silent[0].has_input(kQuiet) && silent[0].sees_end());
-  EXPECT_FALSE(silent[1].has_input(kQuiet));
+  EXPECT_TRUE(silent[0].sees_end());
+  expect_heard(silent[1]);
 }
 
 TEST_F(Responder, ClosesUnreportedRequestsWithTheListener) {
@@ -265,7 +286,10 @@ INSTANTIATE_TEST_SUITE_P(, ReadyToReceive, testing::Values(0, 0x12345678),
 TEST_F(Responder, SendsNothingUntilThePeerIsReadyToReceive) {
   accept({.enhanced = Enhanced{.peer_to_peer = true, .write_rtr = true}});
   qp().send(memory.sge(0, 8), 1);
-  EXPECT_FALSE(peer.has_input(kQuiet));
+  // Any FPDU on this connection would be the signal, so another one carries the marker.
+  const CmPair behind(host());
+  expect_delivery(behind.server, behind.client);
+  EXPECT_FALSE(peer.has_input(0ms));
 
   peer.put(Peer::write(kFar, {}));
   EXPECT_EQ(peer.take().opcode, kSend);
@@ -319,8 +343,11 @@ TEST_F(Responder, WaitsForOnlySoManyPeersToClose) {
   };
 
   Peer first = disconnected();
-  EXPECT_TRUE(is_cut_off(disconnected(), kPatience));
-  EXPECT_FALSE(is_cut_off(first, kQuiet));
+  const Peer second = disconnected();
+  // A reset for this byte would come ahead of the second peer's.
+  first.put(Bytes(1));
+  EXPECT_TRUE(is_cut_off(second, kPatience));
+  EXPECT_ERRNO(0, first.put(Bytes(1)));
   first.close();
   EXPECT_TRUE(eventually([&] { return !is_cut_off(disconnected(), kQuiet); }));
 }

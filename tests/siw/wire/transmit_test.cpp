@@ -69,7 +69,10 @@ TEST_P(Transmit, ABufferMayBeReusedOnceItsRequestCompletes) {
   for (const size_t size : {64UL, kPage, 4 * kPage, 16 * kPage, 24 * kPage}) {
     memory.fill(size);
     qp().write(memory.sge(0, size), kFar);
-    const bool completed = send_cq().try_next(3 * kQuiet).has_value();
+    // A larger one may have to wait for the peer to read.
+    const bool fits_tcp = size <= 4 * kPage;
+    const bool completed = send_cq().try_next(fits_tcp ? kPatience : 3 * kQuiet).has_value();
+    ASSERT_TRUE(completed || !fits_tcp) << size;
     if (completed) memory.fill(0);
 
     EXPECT_TRUE(peer.take_message().payload == pattern(size, size)) << size;
@@ -152,7 +155,7 @@ TEST_F(Wire, NoMoreReadsAreOutThanThePeerTakes) {
     while (requests.size() < std::min(id + 3, 5UL)) {
       requests.push_back(ReadRequest::parse(peer.take().payload));
     }
-    EXPECT_FALSE(peer.has_input(kQuiet)) << "with " << id << " answered";
+    ASSERT_NO_FATAL_FAILURE(expect_silence()) << "with " << id << " answered";
     peer.put(Peer::read_response(requests[id], pattern(8, id)));
     EXPECT_THAT(send_cq().next(), Succeeded(id));
     EXPECT_TRUE(memory.holds(id, id * 8, 8));
@@ -165,7 +168,7 @@ TEST_F(Wire, AFenceWaitsForEarlierReads) {
   qp().post(Send{.local = {memory.sge(0, 64)}, .flags = IBV_SEND_FENCE});
 
   const ReadRequest request = ReadRequest::parse(peer.take().payload);
-  EXPECT_FALSE(peer.has_input(kQuiet));
+  ASSERT_NO_FATAL_FAILURE(expect_silence());
   peer.put(Peer::read_response(request, pattern(64)));
   EXPECT_EQ(peer.take().payload, pattern(64));
 }
@@ -177,7 +180,8 @@ TEST_F(Wire, ASendPassesAReadOnTheWireButCompletesAfterIt) {
 
   const ReadRequest request = ReadRequest::parse(peer.take().payload);
   EXPECT_EQ(peer.take().opcode, kSend);
-  EXPECT_FALSE(send_cq().try_next(kQuiet));
+  expect_silence();
+  EXPECT_THAT(drain(send_cq(), 0), testing::IsEmpty());
   peer.put(Peer::read_response(request, pattern(64)));
   EXPECT_THAT(drain(send_cq(), 2), ElementsAre(Succeeded(1), Succeeded(2)));
 }
