@@ -8,8 +8,12 @@
  * waiting for a peer. A transfer that pauses opens a new span when it resumes,
  * and so notices a region that has gone.
  *
+ * Invalidation and REG_MR wait for the open spans of a fast registration, and
+ * softirqs are disabled while such a span is open. So never sleep or invalidate
+ * within a span, and do none of this with interrupts off.
+ *
  * Only the verbs that create and destroy regions sleep. The locks in here are
- * innermost and, but for loom_mr_table.fences, safe in any context.
+ * innermost.
  */
 #ifndef LOOM_MEM_H
 #define LOOM_MEM_H
@@ -42,13 +46,6 @@ struct loom_mr_table {
 	/* The newest region for each value of an index's low bits: a short cut past the tree. */
 	struct loom_mr *recent[LOOM_RECENT_MRS];
 	atomic_t count;
-	/*
-	 * Makes invalidation and REG_MR wait for a fast registration's open spans.
-	 * A driver that sets this gets softirqs disabled while such a span is open:
-	 * it must keep them short, never sleep or invalidate within one, and do
-	 * none of this with interrupts off.
-	 */
-	bool fences;
 	/* iWARP lets a user's region be invalidated; InfiniBand does not. */
 	bool user_invalidation;
 };
@@ -65,8 +62,7 @@ struct loom_mr {
 	void **staged;
 	u32 staged_count;
 	u32 max_pages;
-	bool fenced;
-	rwlock_t fence;		/* read by each span, if @fenced; outside @lock */
+	rwlock_t fence;		/* read by each of its spans; outside @lock */
 
 	/* Guards the fields below, for the only type where more than @valid changes: MEM_REG. */
 	spinlock_t lock;
@@ -99,6 +95,11 @@ struct loom_sgl {
 	const struct ib_sge *sge;
 	unsigned int count;
 };
+
+static inline bool loom_mr_is_fast(const struct loom_mr *mr)
+{
+	return mr->type == IB_MR_TYPE_MEM_REG;
+}
 
 /* Each driver defines this. */
 struct loom_mr_table *loom_mr_table_of(struct ib_device *ibdev);
@@ -142,7 +143,7 @@ static inline void loom_span_close(struct loom_span *span)
 {
 	if (!span->mr)
 		return;
-	if (span->mr->fenced)
+	if (loom_mr_is_fast(span->mr))
 		loom_span_unfence(span->mr);
 	loom_mr_release(span->mr);
 	span->mr = NULL;

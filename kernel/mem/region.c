@@ -43,7 +43,6 @@ static struct loom_mr *mr_new(struct ib_pd *pd, enum ib_mr_type type, u32 access
 	mr->type = type;
 	mr->access = access;
 	mr->valid = type != IB_MR_TYPE_MEM_REG;
-	mr->fenced = type == IB_MR_TYPE_MEM_REG && table->fences;
 	rwlock_init(&mr->fence);
 	spin_lock_init(&mr->lock);
 	refcount_set(&mr->holds, 1);
@@ -196,7 +195,7 @@ int loom_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents, unsign
 {
 	struct loom_mr *mr = to_mr(ibmr);
 
-	if (mr->type != IB_MR_TYPE_MEM_REG || !is_power_of_2(ibmr->page_size))
+	if (!loom_mr_is_fast(mr) || !is_power_of_2(ibmr->page_size))
 		return -EINVAL;
 	mr->staged_count = 0;
 	return ib_sg_to_pages(ibmr, sg, nents, offset, mr_stage_page);
@@ -208,7 +207,7 @@ static unsigned long mr_lock_for_change(struct loom_mr *mr)
 {
 	unsigned long flags;
 
-	if (mr->fenced) {
+	if (loom_mr_is_fast(mr)) {
 		write_lock_bh(&mr->fence);
 		__release(&mr->fence);
 	}
@@ -220,7 +219,7 @@ static void mr_unlock_after_change(struct loom_mr *mr, unsigned long flags)
 	__releases(&mr->lock)
 {
 	spin_unlock_irqrestore(&mr->lock, flags);
-	if (mr->fenced) {
+	if (loom_mr_is_fast(mr)) {
 		__acquire(&mr->fence);
 		write_unlock_bh(&mr->fence);
 	}
@@ -238,7 +237,7 @@ enum loom_mem_status loom_mr_fast_reg(struct ib_mr *ibmr, const struct ib_pd *pd
 	u32 count = mr->staged_count, page_size = ibmr->page_size;
 	unsigned long flags;
 
-	if (mr->type != IB_MR_TYPE_MEM_REG || (key ^ READ_ONCE(mr->key)) >> KEY_INDEX_SHIFT)
+	if (!loom_mr_is_fast(mr) || (key ^ READ_ONCE(mr->key)) >> KEY_INDEX_SHIFT)
 		return LOOM_MEM_BAD_KEY;
 	if (mr->pd != pd)
 		return LOOM_MEM_BAD_DOMAIN;

@@ -52,12 +52,10 @@ enum loom_mem_status loom_span_open(struct loom_span *span, struct loom_mr_table
 	if (unlikely(!mr))
 		return LOOM_MEM_BAD_KEY;
 
-	if (mr->type == IB_MR_TYPE_MEM_REG) {
-		if (mr->fenced) {
-			read_lock_bh(&mr->fence);
-			/* Sparse cannot follow a lock that only some regions have. */
-			__release(&mr->fence);
-		}
+	if (loom_mr_is_fast(mr)) {
+		read_lock_bh(&mr->fence);
+		/* Sparse cannot follow a lock that only some regions have. */
+		__release(&mr->fence);
 		spin_lock_irqsave(&mr->lock, flags);
 		status = span_aim(span, mr, pd, key, addr, len, access);
 		spin_unlock_irqrestore(&mr->lock, flags);

@@ -329,7 +329,6 @@ static int link_create(const char *name, struct net_device *netdev)
 	if (!dev)
 		return -ENOMEM;
 	loom_mr_table_init(&dev->regions, true);
-	dev->regions.fences = true;
 	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&dev->conns, XA_FLAGS_ALLOC);
 	lockdep_set_class(&dev->conns.xa_lock, &conns_key);
