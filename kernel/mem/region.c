@@ -225,10 +225,7 @@ static void mr_unlock_after_change(struct loom_mr *mr, unsigned long flags)
 	}
 }
 
-/*
- * A region that is still valid may be registered again, as on hardware: a
- * client whose invalidation was flushed cannot know the region's state.
- */
+/* As on hardware, a region must be invalidated before it is registered again. */
 enum loom_mem_status loom_mr_fast_reg(struct ib_mr *ibmr, const struct ib_pd *pd, u32 key,
 				      u32 access)
 {
@@ -245,6 +242,10 @@ enum loom_mem_status loom_mr_fast_reg(struct ib_mr *ibmr, const struct ib_pd *pd
 		return LOOM_MEM_BAD_BOUNDS;
 
 	flags = mr_lock_for_change(mr);
+	if (mr->valid) {
+		mr_unlock_after_change(mr, flags);
+		return LOOM_MEM_BAD_KEY;
+	}
 	while (count--)
 		WRITE_ONCE(mr->pages[count], mr->staged[count]);
 	mr->page_shift = ilog2(page_size);
@@ -260,11 +261,8 @@ enum loom_mem_status loom_mr_fast_reg(struct ib_mr *ibmr, const struct ib_pd *pd
 static enum loom_mem_status mr_invalidate_locked(struct loom_mr *mr, const struct ib_pd *pd,
 						 u32 key, bool remote)
 {
-	/*
-	 * The owner may name the region by its next key, as rdma_rw does, or
-	 * find it invalid already. A peer must know the key in force.
-	 */
-	if (remote && key != mr->key)
+	/* The region may be invalid already: a peer can have done that unknown to its owner. */
+	if (key != mr->key)
 		return LOOM_MEM_BAD_KEY;
 	if (mr->pd != pd)
 		return LOOM_MEM_BAD_DOMAIN;

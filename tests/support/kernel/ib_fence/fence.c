@@ -26,7 +26,7 @@ MODULE_PARM_DESC(read, "Stream READs, not WRITEs");
 module_param(local, bool, 0);
 MODULE_PARM_DESC(local, "Take away the requester's region, not the responder's");
 module_param(reregister, bool, 0);
-MODULE_PARM_DESC(reregister, "Take it away with REG_MR, not LOCAL_INV");
+MODULE_PARM_DESC(reregister, "Register it again at once, under a new key");
 
 /* One page, PAGES times over, so that a late copy shows wherever it had got to. */
 struct region {
@@ -193,9 +193,10 @@ static int start_stream(void)
 static int take_away(struct ib_mr *mr)
 {
 	struct ib_send_wr wr = { .opcode = IB_WR_LOCAL_INV, .ex.invalidate_rkey = mr->rkey };
+	int err = ib_req_notify_cq(control.cq, IB_CQ_NEXT_COMP) ?:
+		  ib_post_send(control.qp, &wr, NULL);
 
-	return ib_req_notify_cq(control.cq, IB_CQ_NEXT_COMP) ?:
-	       reregister ? post_registration(mr) : ib_post_send(control.qp, &wr, NULL);
+	return err ?: reregister ? post_registration(mr) : 0;
 }
 
 static enum ib_wc_status end_of_stream(void)
@@ -217,6 +218,7 @@ static bool run_round(void)
 	       CHECK(make_region(&near) && make_region(&far)) &&
 	       CHECK(!start_stream() && next_status(&stream) == IB_WC_SUCCESS) &&
 	       CHECK(!take_away(victim()->mr) && next_status(&control) == IB_WC_SUCCESS) &&
+	       CHECK(!reregister || next_status(&control) == IB_WC_SUCCESS) &&
 	       CHECK(wait_for_completion_timeout(&reused, PATIENCE)) &&
 	       CHECK(end_of_stream() == (local ? IB_WC_LOC_PROT_ERR : IB_WC_REM_ACCESS_ERR)) &&
 	       CHECK(!memchr_inv(victim()->page, REUSED, PAGE_SIZE)) &&

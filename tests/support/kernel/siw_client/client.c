@@ -62,11 +62,14 @@ static struct ib_wc next(struct end *end)
 	return wc;
 }
 
+static bool is_success(struct end *end, struct ib_wc wc, enum ib_wc_opcode opcode)
+{
+	return wc.status == IB_WC_SUCCESS && wc.opcode == opcode && wc.qp == end->id->qp;
+}
+
 static bool succeeds(struct end *end, enum ib_wc_opcode opcode)
 {
-	struct ib_wc wc = next(end);
-
-	return wc.status == IB_WC_SUCCESS && wc.opcode == opcode && wc.qp == end->id->qp;
+	return is_success(end, next(end), opcode);
 }
 
 static int on_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -164,7 +167,8 @@ static bool set_up(void)
 	       CHECK(!make_qp(&client, NULL) && !rdma_connect(client.id, &param)) &&
 	       CHECK(await_bit(&server.cm_events, RDMA_CM_EVENT_CONNECT_REQUEST)) &&
 	       CHECK(!make_qp(&server, srq) && !accept(server.id, &param)) &&
-	       CHECK(await_bit(&client.cm_events, RDMA_CM_EVENT_ESTABLISHED));
+	       CHECK(await_bit(&client.cm_events, RDMA_CM_EVENT_ESTABLISHED)) &&
+	       CHECK(await_bit(&server.cm_events, RDMA_CM_EVENT_ESTABLISHED));
 }
 
 static void free_end(struct end *end)
@@ -227,7 +231,7 @@ static int post_receive(u64 id)
 }
 
 /* The last 8 bytes of page 0 and the first 8 of page 2, under a new key. */
-static void register_region(struct end *end)
+static struct ib_wc try_registering(struct end *end)
 {
 	struct ib_reg_wr wr = {
 		.wr = { .opcode = IB_WR_REG_MR, .send_flags = IB_SEND_SIGNALED },
@@ -243,7 +247,23 @@ static void register_region(struct end *end)
 	CHECK(ib_map_mr_sg(mr, sg, 2, NULL, PAGE_SIZE) == 2);
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 	wr.key = mr->rkey;
-	CHECK(!ib_post_send(end->id->qp, &wr.wr, NULL) && succeeds(end, IB_WC_REG_MR));
+	CHECK(!ib_post_send(end->id->qp, &wr.wr, NULL));
+	return next(end);
+}
+
+static void register_region(struct end *end)
+{
+	CHECK(is_success(end, try_registering(end), IB_WC_REG_MR));
+}
+
+static void invalidate(struct end *end, u32 key)
+{
+	CHECK(!post(end, IB_WR_LOCAL_INV, plain(NULL, 0), 0, key));
+}
+
+static enum ib_wc_status region_error(void)
+{
+	return rdma_protocol_iwarp(pd->device, 1) ? IB_WC_LOC_PROT_ERR : IB_WC_MW_BIND_ERR;
 }
 
 static void expect_write_lands(void)
@@ -269,16 +289,39 @@ static void new_key(void)
 
 	register_region(&server);
 	old = mr->rkey;
+	invalidate(&server, old);
+	CHECK(succeeds(&server, IB_WC_LOCAL_INV));
 	register_region(&server);
 	expect_write_lands();
 	expect_refused(old);
+}
+
+static void register_twice(void)
+{
+	register_region(&server);
+	CHECK(try_registering(&server).status == region_error());
+}
+
+static void invalidate_wrong_key(void)
+{
+	register_region(&server);
+	invalidate(&server, ib_inc_rkey(mr->rkey));
+	CHECK(next(&server).status == region_error());
+}
+
+static void invalidate_twice(void)
+{
+	register_region(&server);
+	invalidate(&server, mr->rkey);
+	invalidate(&server, mr->rkey);
+	CHECK(succeeds(&server, IB_WC_LOCAL_INV) && succeeds(&server, IB_WC_LOCAL_INV));
 }
 
 static void local_invalidate(void)
 {
 	register_region(&server);
 	expect_write_lands();
-	CHECK(!post(&server, IB_WR_LOCAL_INV, plain(NULL, 0), 0, mr->rkey));
+	invalidate(&server, mr->rkey);
 	CHECK(succeeds(&server, IB_WC_LOCAL_INV));
 	expect_refused(mr->rkey);
 }
@@ -334,6 +377,14 @@ static void srq_resize(void)
 static void after_the_end(void)
 {
 	struct ib_recv_wr receive = { .wr_id = 7 };
+	struct ib_qp_init_attr attr = {
+		.send_cq = client.cq,
+		.recv_cq = client.cq,
+		.cap = { 1, 1, 1, 1 },
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_qp_attr error = { .qp_state = IB_QPS_ERR };
+	struct ib_qp *behind;
 	struct ib_wc wc;
 
 	CHECK(post(&client, IB_WR_ATOMIC_CMP_AND_SWP, plain(page(1), 8), 0, 0) == -EINVAL);
@@ -347,7 +398,13 @@ static void after_the_end(void)
 	CHECK(!post(&client, IB_WR_SEND, plain(page(1), 8), 0, 0));
 	CHECK(ib_req_notify_cq(client.cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) == 1);
 	rdma_destroy_qp(client.id);
-	CHECK(!ib_poll_cq(client.cq, 1, &wc));
+	behind = or_null(ib_create_qp(pd, &attr));
+	if (!CHECK(behind))
+		return;
+	receive.wr_id = 8;
+	CHECK(!ib_post_recv(behind, &receive, NULL) && !ib_modify_qp(behind, &error, IB_QP_STATE));
+	CHECK(next(&client).wr_id == 8);
+	ib_destroy_qp(behind);
 }
 
 static const struct {
@@ -355,6 +412,9 @@ static const struct {
 	void (*run)(void);
 } tests[] = {
 	{ "new_key", new_key },
+	{ "register_twice", register_twice },
+	{ "invalidate_wrong_key", invalidate_wrong_key },
+	{ "invalidate_twice", invalidate_twice },
 	{ "local_invalidate", local_invalidate },
 	{ "send_with_invalidate", send_with_invalidate },
 	{ "read_with_invalidate", read_with_invalidate },
@@ -384,5 +444,5 @@ static void __exit client_exit(void)
 module_init(client_init);
 module_exit(client_exit);
 
-MODULE_DESCRIPTION("Tests of loom_siw's verbs for kernel clients");
+MODULE_DESCRIPTION("Tests of the verbs for kernel clients");
 MODULE_LICENSE("GPL");
