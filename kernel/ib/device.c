@@ -241,7 +241,7 @@ void fab_hca_remove(struct fab_hca *hca)
 	ib_dealloc_device(ibdev);
 	device_unregister(parent);
 
-	loom_fault_store(&hca->fault, "0", 1);
+	loom_fault_disarm(&hca->fault);
 	flags = fab_lock();
 	subnet_forget(hca->node);
 	fab_unlock(flags);

@@ -185,7 +185,7 @@ int fab_init(unsigned int hcas, unsigned int ports)
 
 		hca->node = &fab_subnet.hcas[i];
 		loom_mr_table_init(&hca->regions, false);
-		loom_fault_init(&hca->fault);
+		loom_fault_init(&hca->fault, &fab_fault_ops);
 		xa_init_flags(&hca->qps, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 		mutex_init(&hca->group_mutex);
 		INIT_LIST_HEAD(&hca->attachments);

@@ -26,10 +26,11 @@
 #ifndef LOOM_IB_FABRIC_H
 #define LOOM_IB_FABRIC_H
 
-#include <loom/fault.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_verbs.h>
 
+#include "../common/fault.h"
+#include "../common/quota.h"
 #include "../compat/ib.h"
 #include "../mem/mem.h"
 #include "subnet.h"
@@ -58,7 +59,7 @@ struct fab_recent_qp {
 struct fab_hca {
 	struct subnet_node *node;
 	struct ib_device *ibdev;	/* who hears port events; written under fab_lock */
-	atomic_t objects[FAB_KINDS];
+	struct loom_quota objects[FAB_KINDS];
 	struct loom_mr_table regions;
 	struct loom_fault fault;
 
@@ -93,12 +94,12 @@ static inline struct fab_hca *fab_hca_at(const struct subnet_port *port)
 
 static inline int fab_claim(struct fab_hca *hca, enum fab_kind kind)
 {
-	return atomic_add_unless(&hca->objects[kind], 1, FAB_MAX_OBJECTS) ? 0 : -ENOMEM;
+	return loom_quota_take(&hca->objects[kind], FAB_MAX_OBJECTS);
 }
 
 static inline void fab_unclaim(struct fab_hca *hca, enum fab_kind kind)
 {
-	atomic_dec(&hca->objects[kind]);
+	loom_quota_return(&hca->objects[kind]);
 }
 
 /* fabric.c: fab_lock guards changes to fab_subnet. Unlocking announces them. */
@@ -132,6 +133,7 @@ extern const struct ib_device_ops fab_port_ops;
 
 /* sysfs.c */
 extern const struct attribute_group fab_device_group;
+extern const struct loom_fault_ops fab_fault_ops;
 
 /* configfs.c */
 int fab_configfs_init(void);

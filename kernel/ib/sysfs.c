@@ -1,45 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
-/* An HCA's own files in sysfs: its type, and the controls that <loom/fault.h> describes. */
+/* An HCA's own files in sysfs: its type, and the fault controls. */
 #include "qp.h"
-
-static struct fab_hca *hca_of(struct device *dev)
-{
-	/* In other network namespaces @dev is a stand-in, and no part of the ib_device. */
-	return fab_hca_of(rdma_device_to_ibdev(dev));
-}
 
 static ssize_t hca_type_show(struct device *dev, struct device_attribute *attr, char *page)
 {
 	return sysfs_emit(page, "%s\n", KBUILD_MODNAME);
 }
 
-static ssize_t fault_fail_wr_show(struct device *dev, struct device_attribute *attr, char *page)
+struct loom_fault *loom_fault_of(struct ib_device *ibdev)
 {
-	return loom_fault_show(&hca_of(dev)->fault, page);
-}
-
-static ssize_t fault_fail_wr_store(struct device *dev, struct device_attribute *attr,
-				   const char *text, size_t len)
-{
-	return loom_fault_store(&hca_of(dev)->fault, text, len);
+	return &fab_hca_of(ibdev)->fault;
 }
 
 /* QP0 and QP1 are not for users to break. */
-static struct fab_qp *find_victim(struct device *dev, u32 qpn)
+static struct fab_qp *find_victim(struct ib_device *ibdev, u32 qpn)
 {
-	return qpn > 1 ? fab_qp_find(hca_of(dev), 0, qpn) : NULL;
+	return qpn > 1 ? fab_qp_find(fab_hca_of(ibdev), 0, qpn) : NULL;
 }
 
-static ssize_t fault_cut_qp_store(struct device *dev, struct device_attribute *attr,
-				  const char *text, size_t len)
+static int cut_qp(struct ib_device *ibdev, u32 qpn)
 {
-	struct fab_qp *qp;
+	struct fab_qp *qp = find_victim(ibdev, qpn);
 	bool connected;
-	u32 qpn;
 
-	if (loom_fault_parse(text, &qpn, 1) != 1)
-		return -EINVAL;
-	qp = find_victim(dev, qpn);
 	if (!qp)
 		return -ENOENT;
 	mutex_lock(&qp->recv_mutex);
@@ -48,39 +31,31 @@ static ssize_t fault_cut_qp_store(struct device *dev, struct device_attribute *a
 		fab_qp_fail_with(qp, IB_EVENT_QP_FATAL);
 	mutex_unlock(&qp->recv_mutex);
 	fab_qp_put(qp);
-	return connected ? len : -ENOTCONN;
+	return connected ? 0 : -ENOTCONN;
 }
 
-static ssize_t fault_stall_qp_store(struct device *dev, struct device_attribute *attr,
-				    const char *text, size_t len)
+static int stall_qp(struct ib_device *ibdev, u32 qpn, bool stalled)
 {
-	struct fab_qp *qp;
-	u32 arg[2];
+	struct fab_qp *qp = find_victim(ibdev, qpn);
 
-	if (loom_fault_parse(text, arg, 2) != 2 || arg[1] > 1)
-		return -EINVAL;
-	qp = find_victim(dev, arg[0]);
 	if (!qp)
 		return -ENOENT;
 	/* With the mutex, nothing is still on its way when this returns. */
 	mutex_lock(&qp->send_mutex);
-	assign_bit(FAB_QP_STALLED, &qp->flags, arg[1]);
+	assign_bit(FAB_QP_STALLED, &qp->flags, stalled);
 	mutex_unlock(&qp->send_mutex);
 	fab_qp_kick(qp);
 	fab_qp_put(qp);
-	return len;
+	return 0;
 }
 
+const struct loom_fault_ops fab_fault_ops = { .cut = cut_qp, .stall = stall_qp };
+
 static DEVICE_ATTR_RO(hca_type);
-static DEVICE_ATTR_ADMIN_RW(fault_fail_wr);
-static DEVICE_ATTR_WO(fault_cut_qp);
-static DEVICE_ATTR_WO(fault_stall_qp);
 
 static struct attribute *device_attributes[] = {
 	&dev_attr_hca_type.attr,
-	&dev_attr_fault_fail_wr.attr,
-	&dev_attr_fault_cut_qp.attr,
-	&dev_attr_fault_stall_qp.attr,
+	LOOM_FAULT_FILES,
 	NULL
 };
 

@@ -23,6 +23,7 @@
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 
+#include "../common/quota.h"
 #include "../compat/mem.h"
 
 #define LOOM_MAX_MR		(1 << 20)
@@ -45,7 +46,7 @@ struct loom_mr_table {
 	struct xarray regions;
 	/* The newest region for each value of an index's low bits: a short cut past the tree. */
 	struct loom_mr *recent[LOOM_RECENT_MRS];
-	atomic_t count;
+	struct loom_quota quota;
 	/* iWARP lets a user's region be invalidated; InfiniBand does not. */
 	bool user_invalidation;
 };

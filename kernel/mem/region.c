@@ -30,12 +30,13 @@ void loom_mr_table_destroy(struct loom_mr_table *table)
 static struct loom_mr *mr_new(struct ib_pd *pd, enum ib_mr_type type, u32 access)
 {
 	struct loom_mr_table *table = loom_mr_table_of(pd->device);
-	struct loom_mr *mr = NULL;
+	struct loom_mr *mr;
 
-	if (atomic_inc_return(&table->count) <= LOOM_MAX_MR)
-		mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+	if (loom_quota_take(&table->quota, LOOM_MAX_MR))
+		return NULL;
+	mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
 	if (!mr) {
-		atomic_dec(&table->count);
+		loom_quota_return(&table->quota);
 		return NULL;
 	}
 	mr->table = table;
@@ -52,7 +53,7 @@ static struct loom_mr *mr_new(struct ib_pd *pd, enum ib_mr_type type, u32 access
 
 static void mr_free(struct loom_mr *mr)
 {
-	atomic_dec(&mr->table->count);
+	loom_quota_return(&mr->table->quota);
 	ib_umem_release(mr->umem);
 	kvfree(mr->pages);
 	/* A lookup may still be trying for a hold. */

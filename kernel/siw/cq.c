@@ -55,7 +55,7 @@ int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, siw_cq
 		return -EOPNOTSUPP;
 	if (attr->cqe < 1 || attr->cqe > SIW_MAX_CQE)
 		return -EINVAL;
-	if (!siw_quota_take(dev, SIW_QUOTA_CQ))
+	if (loom_quota_take(&dev->cqs, SIW_MAX_OBJECTS))
 		return -ENOMEM;
 
 	spin_lock_init(&cq->lock);
@@ -81,7 +81,7 @@ int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, siw_cq
 int siw_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	siw_ring_destroy(&to_siw_cq(ibcq)->ring);
-	siw_quota_return(to_siw_device(ibcq->device), SIW_QUOTA_CQ);
+	loom_quota_return(&to_siw_device(ibcq->device)->cqs);
 	return 0;
 }
 

@@ -179,12 +179,12 @@ static void release_ucontext(struct ib_ucontext *context)
 
 static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return siw_quota_take(to_siw_device(pd->device), SIW_QUOTA_PD) ? 0 : -ENOMEM;
+	return loom_quota_take(&to_siw_device(pd->device)->pds, SIW_MAX_OBJECTS);
 }
 
 static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	siw_quota_return(to_siw_device(pd->device), SIW_QUOTA_PD);
+	loom_quota_return(&to_siw_device(pd->device)->pds);
 	return 0;
 }
 
@@ -335,7 +335,7 @@ static int link_create(const char *name, struct net_device *netdev)
 	spin_lock_init(&dev->lock);
 	atomic_set(&dev->port_up, port_is_up(dev, netdev));
 	siw_settings_init(dev);
-	loom_fault_init(&dev->fault);
+	loom_fault_init(&dev->fault, &siw_fault_ops);
 	claim_guid(dev, netdev);
 
 	ibdev = &dev->ibdev;

@@ -1,55 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The controls that <loom/fault.h> describes, and one that takes the port down. */
+/* What the shared fault controls do to a link, and one more that takes its port down. */
 #include "conn.h"
 
-static ssize_t fault_fail_wr_show(struct device *device, struct device_attribute *attr, char *page)
+struct loom_fault *loom_fault_of(struct ib_device *ibdev)
 {
-	return loom_fault_show(&siw_device_of(device)->fault, page);
+	return &to_siw_device(ibdev)->fault;
 }
 
-static ssize_t fault_fail_wr_store(struct device *device, struct device_attribute *attr,
-				   const char *text, size_t len)
+static bool can_report(enum ib_wc_status status)
 {
-	u32 arg[3] = {};
-
-	if (loom_fault_parse(text, arg, ARRAY_SIZE(arg)) < 0 || siw_status_from_ib(arg[1]) < 0)
-		return -EINVAL;
-	return loom_fault_store(&siw_device_of(device)->fault, text, len);
+	return siw_status_from_ib(status) >= 0;
 }
 
-static ssize_t fault_cut_qp_store(struct device *device, struct device_attribute *attr,
-				  const char *text, size_t len)
+static int cut_qp(struct ib_device *ibdev, u32 qp_num)
 {
-	struct siw_device *dev = siw_device_of(device);
-	u32 qp_num;
+	struct siw_device *dev = to_siw_device(ibdev);
 
-	if (loom_fault_parse(text, &qp_num, 1) != 1)
-		return -EINVAL;
 	if (!xa_load(&dev->qps, qp_num))
 		return -ENOENT;
 	siw_conn_drop_all(dev, qp_num, true);
-	return len;
+	return 0;
 }
 
-static ssize_t fault_stall_qp_store(struct device *device, struct device_attribute *attr,
-				    const char *text, size_t len)
+static int stall_qp(struct ib_device *ibdev, u32 qp_num, bool stalled)
 {
-	struct siw_qp *qp;
-	u32 arg[2];
+	struct siw_qp *qp = siw_qp_find(to_siw_device(ibdev), qp_num);
 
-	if (loom_fault_parse(text, arg, 2) != 2 || arg[1] > 1)
-		return -EINVAL;
-	qp = siw_qp_find(siw_device_of(device), arg[0]);
 	if (!qp)
 		return -ENOENT;
 	spin_lock_irq(&qp->lock);
-	WRITE_ONCE(qp->stalled, arg[1]);
+	WRITE_ONCE(qp->stalled, stalled);
 	if (qp->conn)
 		siw_conn_kick(qp->conn);
 	spin_unlock_irq(&qp->lock);
 	siw_qp_put(qp);
-	return len;
+	return 0;
 }
+
+const struct loom_fault_ops siw_fault_ops = {
+	.can_report = can_report,
+	.cut = cut_qp,
+	.stall = stall_qp,
+};
 
 static ssize_t fault_port_down_show(struct device *device, struct device_attribute *attr,
 				    char *page)
@@ -75,7 +67,4 @@ static ssize_t fault_port_down_store(struct device *device, struct device_attrib
 	return len;
 }
 
-DEVICE_ATTR_ADMIN_RW(fault_fail_wr);
-DEVICE_ATTR_WO(fault_cut_qp);
-DEVICE_ATTR_WO(fault_stall_qp);
 DEVICE_ATTR_ADMIN_RW(fault_port_down);

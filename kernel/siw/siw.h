@@ -18,10 +18,11 @@
 #define LOOM_SIW_H
 
 #include <linux/xarray.h>
-#include <loom/fault.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/siw-abi.h>
 
+#include "../common/fault.h"
+#include "../common/quota.h"
 #include "../compat/siw.h"
 #include "../mem/mem.h"
 
@@ -65,9 +66,6 @@ enum siw_counter {
 	SIW_COUNTERS
 };
 
-/* The objects that are limited by counting. QPs and regions are limited by their tables. */
-enum siw_quota { SIW_QUOTA_PD, SIW_QUOTA_CQ, SIW_QUOTA_SRQ, SIW_QUOTAS };
-
 #define SIW_NO_QP	0
 #define SIW_ALL_QPS	U32_MAX
 
@@ -84,7 +82,8 @@ struct siw_device {
 	struct loom_mr_table regions;
 	struct xarray qps;
 	u32 next_qp;
-	atomic_t quota[SIW_QUOTAS];
+	/* QPs and regions are limited by their tables. */
+	struct loom_quota pds, cqs, srqs;
 
 	/* Every connection that still has its socket, by the number that iw_cm is given. */
 	struct xarray conns;
@@ -116,16 +115,6 @@ static inline void siw_count(struct siw_device *dev, enum siw_counter which, u64
 	atomic64_add(amount, &dev->counters[which]);
 }
 
-static inline bool siw_quota_take(struct siw_device *dev, enum siw_quota which)
-{
-	return atomic_add_unless(&dev->quota[which], 1, SIW_MAX_OBJECTS);
-}
-
-static inline void siw_quota_return(struct siw_device *dev, enum siw_quota which)
-{
-	atomic_dec(&dev->quota[which]);
-}
-
 static inline int siw_reply(struct ib_udata *udata, void *reply, size_t len)
 {
 	return udata->outlen < len ? -EINVAL : ib_copy_to_udata(udata, reply, len);
@@ -148,7 +137,7 @@ struct rdma_hw_stats *siw_alloc_counters(struct ib_device *ibdev, u32 port);
 int siw_get_counters(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index);
 
 /* faults.c */
-extern struct device_attribute dev_attr_fault_fail_wr, dev_attr_fault_cut_qp,
-			       dev_attr_fault_stall_qp, dev_attr_fault_port_down;
+extern const struct loom_fault_ops siw_fault_ops;
+extern struct device_attribute dev_attr_fault_port_down;
 
 #endif

@@ -21,7 +21,7 @@ int siw_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct i
 	if (!attr->max_wr || attr->max_wr > SIW_MAX_SRQ_WR || attr->max_sge > SIW_MAX_SGE ||
 	    attr->srq_limit > attr->max_wr)
 		return -EINVAL;
-	if (!siw_quota_take(to_siw_device(ibsrq->device), SIW_QUOTA_SRQ))
+	if (loom_quota_take(&to_siw_device(ibsrq->device)->srqs, SIW_MAX_OBJECTS))
 		return -ENOMEM;
 
 	spin_lock_init(&srq->lock);
@@ -45,7 +45,7 @@ int siw_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct i
 int siw_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	siw_ring_destroy(&to_siw_srq(ibsrq)->ring);
-	siw_quota_return(to_siw_device(ibsrq->device), SIW_QUOTA_SRQ);
+	loom_quota_return(&to_siw_device(ibsrq->device)->srqs);
 	return 0;
 }
 
