@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What `rdma statistic show` prints. */
-#include "siw.h"
+#include "counters.h"
 
 static const struct rdma_stat_desc names[SIW_COUNTERS] = {
 	[SIW_TX_BYTES].name			= "tx_bytes",

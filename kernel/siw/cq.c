@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completion queues. */
-#include "verbs.h"
+#include "cq.h"
 
 enum { OWES_COMPLETION, OWES_OVERFLOW, NOTIFYING };
 
@@ -103,7 +103,7 @@ static void cq_check_armed(struct siw_cq *cq, const struct siw_completion *done)
  * Returns false if the queue has overflowed, now or before. No handler runs
  * until siw_cq_notify(), so a batch wakes its reader once.
  */
-bool siw_cq_push(struct ib_cq *ibcq, struct siw_qp *qp, const struct siw_completion *done)
+bool siw_cq_push(struct ib_cq *ibcq, struct ib_qp *ibqp, const struct siw_completion *done)
 {
 	struct siw_cq *cq = to_siw_cq(ibcq);
 	u8 valid = SIW_WQE_VALID;
@@ -129,9 +129,9 @@ bool siw_cq_push(struct ib_cq *ibcq, struct siw_qp *qp, const struct siw_complet
 	if (done->invalidated)
 		valid |= SIW_WQE_REM_INVAL;
 	if (cq->ring.mapping)
-		cqe->qp_id = qp->ibqp.qp_num;
+		cqe->qp_id = ibqp->qp_num;
 	else
-		cqe->base_qp = &qp->ibqp;
+		cqe->base_qp = ibqp;
 	/* The reader that sees the flag sees the entry. */
 	smp_store_release(&cqe->flags, valid);
 	cq->ring.put++;
@@ -169,7 +169,7 @@ void siw_cq_notify(struct ib_cq *ibcq)
 }
 
 /* A kernel client's completions point to their QP, so they must go when it does. */
-void siw_cq_forget(struct ib_cq *ibcq, struct siw_qp *qp)
+void siw_cq_forget(struct ib_cq *ibcq, struct ib_qp *ibqp)
 {
 	struct siw_cq *cq = to_siw_cq(ibcq);
 	unsigned long flags;
@@ -179,7 +179,7 @@ void siw_cq_forget(struct ib_cq *ibcq, struct siw_qp *qp)
 		return;
 	spin_lock_irqsave(&cq->lock, flags);
 	for (from = cq->ring.get, to = from; from != cq->ring.put; from++)
-		if (cq_entry(cq, from)->base_qp != &qp->ibqp)
+		if (cq_entry(cq, from)->base_qp != ibqp)
 			*cq_entry(cq, to++) = *cq_entry(cq, from);
 	while (cq->ring.put != to)
 		cq_entry(cq, --cq->ring.put)->flags = 0;

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the shared fault controls do to a link, and one more that takes its port down. */
 #include "conn.h"
+#include "cq.h"
+#include "faults.h"
+#include "port.h"
 
 struct loom_fault *loom_fault_of(struct ib_device *ibdev)
 {

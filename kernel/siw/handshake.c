@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* From iw_cm's connect, accept or reject to the first FPDU. */
-#include <linux/sched/mm.h>
-
-#include "conn.h"
+/* The exchange of MPA frames, from either end, as far as the first FPDU. */
+#include "backlog.h"
+#include "handshake.h"
+#include "stream.h"
+#include "tx.h"
 
 /*
  * RFC 5044 has the responder wait for the initiator's first FPDU, but many
@@ -58,14 +59,6 @@ static int read_frame(struct siw_conn *conn, bool reply)
 	return 1;
 }
 
-static int check_param(const struct iw_cm_conn_param *param)
-{
-	if (param->private_data_len > SIW_MAX_PRIVATE || param->ord > SIW_MAX_READS ||
-	    param->ird > SIW_MAX_READS || (param->private_data_len && !param->private_data))
-		return -EINVAL;
-	return 0;
-}
-
 static void wish(struct siw_conn *conn, const struct iw_cm_conn_param *param)
 {
 	conn->handshake->terms = (struct mpa_terms) {
@@ -83,36 +76,6 @@ static void set_private_data(struct siw_handshake *hs, const void *data, u8 len)
 	hs->ours.private_len = data ? len : 0;
 }
 
-/* iw_cm names a QP by its number alone, which anyone can guess. */
-static bool may_connect(struct iw_cm_id *cm_id, struct siw_qp *qp)
-{
-	if (qp->user ? uid_eq(qp->owner, current_euid()) : siw_cm_id_owner(cm_id)->qp == &qp->ibqp)
-		return true;
-	return capable(CAP_NET_ADMIN);
-}
-
-static int attach_qp(struct siw_conn *conn, struct iw_cm_id *cm_id, u32 qp_num)
-{
-	struct siw_qp *qp = siw_qp_find(conn->dev, qp_num);
-	int err;
-
-	if (!qp)
-		return -EINVAL;
-	err = may_connect(cm_id, qp) ? siw_qp_attach(qp, conn) : -EPERM;
-	if (err)
-		siw_qp_put(qp);
-	else
-		conn->qp = qp;
-	return err;
-}
-
-/* From here on iw_cm is owed an event, and the operation must not fail. */
-static void attach_cm_id(struct siw_conn *conn, struct iw_cm_id *cm_id)
-{
-	cm_id->add_ref(cm_id);
-	conn->cm_id = cm_id;
-}
-
 static void finish(struct siw_conn *conn, enum siw_conn_state state, enum siw_counter counter)
 {
 	kfree(conn->handshake);
@@ -121,34 +84,7 @@ static void finish(struct siw_conn *conn, enum siw_conn_state state, enum siw_co
 	siw_count(conn->dev, counter, 1);
 }
 
-static int dial_from(struct iw_cm_id *cm_id, struct sockaddr_storage *local, struct socket **sock)
-{
-	int err = siw_socket_create(cm_id, sock);
-
-	if (err)
-		return err;
-	/* The port mapper may have chosen another remote port. Ours is never mapped. */
-	err = siw_socket_bind(*sock, local) ?: siw_socket_connect(*sock, &cm_id->m_remote_addr);
-	if (err)
-		sock_release(*sock);
-	return err;
-}
-
-static int dial(struct iw_cm_id *cm_id, struct socket **sock)
-{
-	struct sockaddr_storage local = cm_id->local_addr;
-	int err = dial_from(cm_id, &local, sock);
-
-	if (err != -EADDRINUSE && err != -EADDRNOTAVAIL)
-		return err;
-	/* rdma_cm chose the port without asking TCP, which has it in use or in TIME_WAIT. */
-	static_assert(offsetof(struct sockaddr_in, sin_port) ==
-		      offsetof(struct sockaddr_in6, sin6_port));
-	((struct sockaddr_in *)&local)->sin_port = 0;
-	return dial_from(cm_id, &local, sock);
-}
-
-static void prepare_request(struct siw_conn *conn, const struct iw_cm_conn_param *param)
+void siw_handshake_prepare(struct siw_conn *conn, const struct iw_cm_conn_param *param)
 {
 	struct siw_handshake *hs = conn->handshake;
 	u8 revision = siw_setting(conn->dev, SIW_SET_MPA_VERSION);
@@ -166,39 +102,6 @@ static void prepare_request(struct siw_conn *conn, const struct iw_cm_conn_param
 	if (hs->ours.peer_to_peer)
 		hs->ours.rtr = MPA_RTR_WRITE | MPA_RTR_READ;
 	set_private_data(hs, param->private_data, param->private_data_len);
-}
-
-int siw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
-{
-	struct siw_device *dev = to_siw_device(cm_id->device);
-	struct siw_conn *conn;
-	struct socket *sock;
-	int err = check_param(param);
-
-	if (err)
-		return err;
-	if (READ_ONCE(dev->forced_down))
-		return -ENETDOWN;
-	err = dial(cm_id, &sock);
-	if (err)
-		return err;
-	conn = siw_conn_create(dev, sock, SIW_CONNECTING);
-	if (!conn) {
-		sock_release(sock);
-		return -ENOMEM;
-	}
-
-	conn->handshake->remote = cm_id->m_remote_addr;
-	prepare_request(conn, param);
-	/* Either the device's removal finds this connection, or we see that it has begun. */
-	smp_mb();
-	err = READ_ONCE(dev->leaving) ? -ENODEV : attach_qp(conn, cm_id, param->qpn);
-	if (err)
-		siw_conn_close(conn, 0);
-	else
-		attach_cm_id(conn, cm_id);
-	siw_conn_start(conn);
-	return err;
 }
 
 static int await_tcp(struct siw_conn *conn)
@@ -272,7 +175,7 @@ static int await_reply(struct siw_conn *conn)
 	return hs->theirs.rejected ? -ECONNREFUSED : conclude(conn);
 }
 
-static void refuse(struct siw_conn *conn, const void *private_data, u8 len)
+void siw_handshake_refuse(struct siw_conn *conn, const void *private_data, u8 len)
 {
 	struct siw_handshake *hs = conn->handshake;
 
@@ -298,14 +201,14 @@ static int offer(struct siw_conn *conn)
 		.ird = min_t(u16, hs->theirs.ird, SIW_MAX_READS),
 		.ord = min_t(u16, hs->theirs.ord, SIW_MAX_READS),
 	};
-	int err = siw_listener_offer(conn, &event);
+	int err = siw_backlog_offer(conn, &event);
 
 	if (!err)
 		siw_conn_set_state(conn, SIW_OFFERED);
 	else if (err == -ENOMEM)
 		siw_conn_wake_at(conn, jiffies + OFFER_RETRY);
 	else
-		refuse(conn, NULL, 0);
+		siw_handshake_refuse(conn, NULL, 0);
 	return err == -ENOMEM ? siw_conn_ended(conn) : 0;
 }
 
@@ -313,13 +216,13 @@ static int await_request(struct siw_conn *conn)
 {
 	int ret = read_frame(conn, false);
 
-	if (!ret && !READ_ONCE(conn->listener))
+	if (!ret && !READ_ONCE(conn->backlog))
 		return -ECONNABORTED;
 	if (ret <= 0)
 		return ret;
 	if (!conn->handshake->theirs.markers)
 		return offer(conn);
-	refuse(conn, NULL, 0);
+	siw_handshake_refuse(conn, NULL, 0);
 	return 0;
 }
 
@@ -346,28 +249,13 @@ void siw_handshake_step(struct siw_conn *conn)
 	if (!err)
 		siw_conn_wake_at(conn, conn->deadline);
 	else if (conn->state == SIW_OFFERED && err == -ETIMEDOUT)
-		refuse(conn, NULL, 0);
+		siw_handshake_refuse(conn, NULL, 0);
 	else
 		siw_conn_close(conn, err);
 }
 
-/* Returns the offered connection with its socket locked, or NULL if it has gone. */
-static struct siw_conn *lock_offered(struct iw_cm_id *cm_id)
-{
-	unsigned long id = (uintptr_t)cm_id->provider_data;
-	struct siw_conn *conn = siw_conn_find(to_siw_device(cm_id->device), &id, false);
-
-	if (!conn)
-		return NULL;
-	lock_sock(conn->sk);
-	if (conn->state == SIW_OFFERED)
-		return conn;
-	release_sock(conn->sk);
-	siw_conn_put(conn);
-	return NULL;
-}
-
-static int answer(struct siw_conn *conn, struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
+int siw_handshake_accept(struct siw_conn *conn, struct iw_cm_id *cm_id,
+			 const struct iw_cm_conn_param *param)
 {
 	struct siw_handshake *hs = conn->handshake;
 	int err;
@@ -377,12 +265,12 @@ static int answer(struct siw_conn *conn, struct iw_cm_id *cm_id, struct iw_cm_co
 	hs->ours.large_fpdus = hs->theirs.large_fpdus &&
 			       siw_setting(conn->dev, SIW_SET_LARGE_FPDUS);
 	set_private_data(hs, param->private_data, param->private_data_len);
-	err = attach_qp(conn, cm_id, param->qpn) ?: siw_stream_start(conn, &hs->terms) ?:
+	err = siw_conn_attach_qp(conn, cm_id, param->qpn) ?: siw_stream_start(conn, &hs->terms) ?:
 	      send_frame(conn);
 	if (err)
 		return err;
 
-	attach_cm_id(conn, cm_id);
+	siw_conn_attach_cm_id(conn, cm_id);
 	conn->rx.expects_empty_send = hs->terms.rtr == MPA_RTR_SEND;
 	/* The stock siw never sets that bit, and we can take data right behind a reply. */
 	conn->tx.held = hs->terms.rtr || !hs->theirs.large_fpdus;
@@ -394,37 +282,5 @@ static int answer(struct siw_conn *conn, struct iw_cm_id *cm_id, struct iw_cm_co
 		finish(conn, SIW_STREAMING, SIW_CONNECTIONS_ACCEPTED);
 	}
 	siw_stream_step(conn);
-	return 0;
-}
-
-int siw_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
-{
-	struct siw_conn *conn = lock_offered(cm_id);
-	unsigned int flags;
-	int err;
-
-	if (!conn)
-		return -ECONNRESET;
-	/* The worker that storage clients wait for may be waiting for this socket's lock. */
-	flags = memalloc_noio_save();
-	err = check_param(param) ?: answer(conn, cm_id, param);
-	/* iw_cm allows no second answer. */
-	if (err)
-		refuse(conn, NULL, 0);
-	memalloc_noio_restore(flags);
-	release_sock(conn->sk);
-	siw_conn_put(conn);
-	return err;
-}
-
-int siw_reject(struct iw_cm_id *cm_id, const void *private_data, u8 len)
-{
-	struct siw_conn *conn = lock_offered(cm_id);
-
-	if (conn) {
-		refuse(conn, private_data, len);
-		release_sock(conn->sk);
-		siw_conn_put(conn);
-	}
 	return 0;
 }

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Listeners, and their connections until each has been offered to iw_cm. */
+/* Listeners: their sockets, and taking connections from TCP. */
 #include <linux/sched/mm.h>
 #include <net/ipv6.h>
 
-#include "conn.h"
+#include "backlog.h"
+#include "listen.h"
+#include "worker.h"
+#include "workqueue.h"
 
 /* A burst may wait in TCP's queue; the user's backlog limits what is offered. */
 #define TCP_BACKLOG	4096
@@ -12,53 +15,11 @@
 
 struct siw_listener {
 	struct siw_device *dev;
-	struct iw_cm_id *cm_id;
 	struct socket *sock;
 	struct siw_hooks hooks;
 	struct delayed_work work;
-	/* Under dev->lock: the half-open connections, oldest first. */
-	struct list_head conns;
-	u32 count;
+	struct siw_backlog backlog;
 };
-
-static void unlink_conn(struct siw_conn *conn)
-{
-	list_del(&conn->listener_node);
-	conn->listener->count--;
-	WRITE_ONCE(conn->listener, NULL);
-}
-
-/* Its worker closes a half-open connection that has no listener. */
-static void drop_oldest(struct siw_listener *listener)
-{
-	struct siw_conn *conn = list_first_entry(&listener->conns, struct siw_conn, listener_node);
-
-	unlink_conn(conn);
-	/* It cannot close, and so be freed, without the lock that we hold. */
-	siw_conn_kick(conn);
-}
-
-void siw_listener_leave(struct siw_conn *conn)
-{
-	spin_lock_bh(&conn->dev->lock);
-	if (conn->listener)
-		unlink_conn(conn);
-	spin_unlock_bh(&conn->dev->lock);
-}
-
-/* Returns -ENOMEM while the user's backlog is full, and -ENOENT without a listener. */
-int siw_listener_offer(struct siw_conn *conn, struct iw_cm_event *event)
-{
-	int err = -ENOENT;
-
-	spin_lock_bh(&conn->dev->lock);
-	if (conn->listener)
-		err = conn->listener->cm_id->event_handler(conn->listener->cm_id, event);
-	if (!err)
-		unlink_conn(conn);
-	spin_unlock_bh(&conn->dev->lock);
-	return err;
-}
 
 static void adopt(struct siw_listener *listener, struct socket *sock)
 {
@@ -70,7 +31,7 @@ static void adopt(struct siw_listener *listener, struct socket *sock)
 	siw_hooks_set(sock->sk, &listener->hooks, NULL);
 	if (!READ_ONCE(dev->forced_down) && !READ_ONCE(dev->leaving) &&
 	    !siw_socket_name(sock, &local, false) && !siw_socket_name(sock, &remote, true))
-		conn = siw_conn_create(dev, sock, SIW_AWAIT_REQUEST);
+		conn = siw_worker_adopt(dev, sock, SIW_AWAIT_REQUEST);
 	if (!conn) {
 		siw_count(dev, SIW_HANDSHAKES_FAILED, 1);
 		sock_release(sock);
@@ -78,16 +39,8 @@ static void adopt(struct siw_listener *listener, struct socket *sock)
 	}
 	conn->handshake->local = local;
 	conn->handshake->remote = remote;
-
-	spin_lock_bh(&dev->lock);
-	/* The oldest goes, so that silent peers cannot shut out the rest. */
-	while (listener->count >= siw_setting(dev, SIW_SET_MAX_HANDSHAKES))
-		drop_oldest(listener);
-	conn->listener = listener;
-	list_add_tail(&conn->listener_node, &listener->conns);
-	listener->count++;
-	spin_unlock_bh(&dev->lock);
-	siw_conn_start(conn);
+	siw_backlog_add(&listener->backlog, conn);
+	siw_worker_start(conn);
 }
 
 static void accept_some(struct siw_listener *listener)
@@ -173,10 +126,9 @@ int siw_create_listen(struct iw_cm_id *cm_id, int backlog)
 		goto release;
 
 	listener->dev = to_siw_device(cm_id->device);
-	listener->cm_id = cm_id;
 	listener->sock = sock;
 	INIT_DELAYED_WORK(&listener->work, listener_work);
-	INIT_LIST_HEAD(&listener->conns);
+	siw_backlog_init(&listener->backlog, cm_id);
 	cm_id->provider_data = listener;
 
 	siw_hooks_save(&listener->hooks, sock->sk);
@@ -205,11 +157,8 @@ int siw_destroy_listen(struct iw_cm_id *cm_id)
 	cancel_delayed_work_sync(&listener->work);
 	sock_release(listener->sock);
 
-	/* ...and no connection joins the list, which is the only way to our cm_id. */
-	spin_lock_bh(&listener->dev->lock);
-	while (listener->count)
-		drop_oldest(listener);
-	spin_unlock_bh(&listener->dev->lock);
+	/* ...and no connection joins the backlog, which is the only way to our cm_id. */
+	siw_backlog_clear(&listener->backlog);
 	kfree(listener);
 	return 0;
 }

@@ -6,10 +6,13 @@
 #include <rdma/rdma_netlink.h>
 
 #include "conn.h"
+#include "device.h"
+#include "outbox.h"
+#include "port.h"
+#include "qp_verbs.h"
+#include "workqueue.h"
 
 #define STOCK_MODULE	"siw"
-
-struct workqueue_struct *siw_wq;
 
 static struct rdma_link_ops siw_link_ops = {
 	.type = "siw",
@@ -107,11 +110,9 @@ static int __init siw_init(void)
 		err = -EBUSY;
 		goto unwatch_modules;
 	}
-	siw_wq = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	if (!siw_wq) {
-		err = -ENOMEM;
+	err = siw_workqueue_create();
+	if (err)
 		goto unwatch_modules;
-	}
 	/* For on_device_removal(). We need none of its symbols, and insmod ignores a softdep. */
 	request_module("ib_uverbs");
 	err = ib_register_client(&siw_client);
@@ -126,7 +127,7 @@ static int __init siw_init(void)
 unregister_client:
 	ib_unregister_client(&siw_client);
 destroy_wq:
-	destroy_workqueue(siw_wq);
+	siw_workqueue_destroy();
 unwatch_modules:
 	unregister_module_notifier(&siw_module_notifier);
 	return err;
@@ -140,7 +141,7 @@ static void __exit siw_exit(void)
 	ib_unregister_driver(RDMA_DRIVER_SIW);
 	unregister_netdevice_notifier(&siw_netdev_notifier);
 	ib_unregister_client(&siw_client);
-	destroy_workqueue(siw_wq);
+	siw_workqueue_destroy();
 	/* A socket that was never accepted may be in a listener's hook, in a softirq. */
 	synchronize_net();
 	siw_outbox_exit();

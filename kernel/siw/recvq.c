@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Receive queues, a QP's own or shared. The caller holds whatever guards the ring. */
-#include "verbs.h"
+#include "recvq.h"
 
 static_assert(sizeof(struct siw_sge) == sizeof(struct ib_sge));
 
@@ -50,47 +50,4 @@ bool siw_recvq_take(struct siw_ring *ring, struct siw_receive *receive)
 	smp_store_release(&rqe->flags, 0);
 	ring->get++;
 	return true;
-}
-
-static void flush_taken(struct siw_qp *qp, bool report)
-{
-	struct siw_completion done = {
-		.id = qp->receive.id,
-		.opcode = SIW_OP_RECEIVE,
-		.status = qp->receive.status,
-	};
-
-	if (report)
-		siw_cq_push(qp->ibqp.recv_cq, qp, &done);
-	qp->receive.taken = false;
-}
-
-/* One turn of the ring at most, however fast a program refills it. */
-void siw_recvq_flush(struct siw_qp *qp, bool report)
-{
-	u32 left = qp->rq.depth;
-
-	if (qp->receive.taken)
-		flush_taken(qp, report);
-	while (left-- && siw_recvq_take(&qp->rq, &qp->receive))
-		flush_taken(qp, report);
-}
-
-int siw_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
-		  const struct ib_recv_wr **bad_wr)
-{
-	struct siw_qp *qp = to_siw_qp(ibqp);
-	unsigned long flags;
-	int err;
-
-	if (ibqp->srq) {
-		*bad_wr = wr;
-		return -EINVAL;
-	}
-	spin_lock_irqsave(&qp->lock, flags);
-	err = siw_recvq_post(&qp->rq, wr, bad_wr);
-	if (qp->state == IB_QPS_ERR)
-		siw_qp_flush_posted(qp);
-	spin_unlock_irqrestore(&qp->lock, flags);
-	return err;
 }

@@ -4,7 +4,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/uverbs_ioctl.h>
 
-#include "verbs.h"
+#include "ring.h"
 
 /* The provider takes the offset SIW_INVAL_UOBJ_KEY to mean "no queue", so start above it. */
 #define FIRST_PGOFF	((SIW_INVAL_UOBJ_KEY >> PAGE_SHIFT) + 1)

@@ -4,6 +4,8 @@
 
 #include "../mem/copy.h"
 #include "conn.h"
+#include "rx.h"
+#include "srq.h"
 
 /* A WRITE is DDP's to check, and DDP has no code for a missing right. */
 static const enum term_cause write_refusals[] = {
@@ -14,19 +16,6 @@ static const enum term_cause write_refusals[] = {
 	[LOOM_MEM_WRAP]		= TERM_TAGGED_WRAP,
 };
 
-enum term_cause siw_read_refusal(enum loom_mem_status status)
-{
-	static const enum term_cause refusals[] = {
-		[LOOM_MEM_BAD_KEY]	= TERM_RDMAP_BAD_STAG,
-		[LOOM_MEM_BAD_DOMAIN]	= TERM_RDMAP_FOREIGN_STAG,
-		[LOOM_MEM_BAD_ACCESS]	= TERM_RDMAP_ACCESS,
-		[LOOM_MEM_BAD_BOUNDS]	= TERM_RDMAP_BOUNDS,
-		[LOOM_MEM_WRAP]		= TERM_RDMAP_WRAP,
-	};
-
-	return refusals[status];
-}
-
 static bool paused(const struct siw_rx *rx)
 {
 	return rx->cause || rx->phase == SIW_RX_AWAIT_BUFFER;
@@ -34,7 +23,7 @@ static bool paused(const struct siw_rx *rx)
 
 static struct siw_question *oldest_question(struct siw_conn *conn)
 {
-	return siw_question_at(&conn->tx, conn->tx.question_get);
+	return siw_question_at(&conn->reads, conn->reads.question_get);
 }
 
 static enum term_cause blame(struct siw_question *question, enum siw_wc_status status,
@@ -127,7 +116,7 @@ static enum term_cause end_send(struct siw_conn *conn)
 		done.invalidated = rx->seg.stag;
 	}
 	qp->receive.taken = false;
-	return siw_cq_push(qp->ibqp.recv_cq, qp, &done) ? TERM_NONE : TERM_LOCAL_FAULT;
+	return siw_cq_push(qp->ibqp.recv_cq, &qp->ibqp, &done) ? TERM_NONE : TERM_LOCAL_FAULT;
 }
 
 /* Only the very bytes that were asked for may come, so the sink needs no remote right. */
@@ -137,7 +126,7 @@ static enum term_cause begin_response(struct siw_conn *conn)
 	const struct ddp_segment *seg = &conn->rx.seg;
 	u32 done = conn->rx.answer_offset, left;
 
-	if (conn->tx.question_get == conn->tx.question_put)
+	if (!siw_questions_open(&conn->reads))
 		return TERM_RDMAP_OPCODE;
 	left = question->sink.length - done;
 	if (seg->payload && seg->stag != question->sink.lkey)
@@ -163,26 +152,25 @@ static enum term_cause end_response(struct siw_conn *conn)
 		question->request->awaits_data = false;
 	}
 	conn->rx.answer_offset = 0;
-	conn->tx.question_get++;
+	conn->reads.question_get++;
 	return TERM_NONE;
 }
 
 static enum term_cause end_read_request(struct siw_conn *conn)
 {
 	const struct rdmap_read *read = &conn->rx.seg.read;
-	struct siw_tx *tx = &conn->tx;
 	enum loom_mem_status status;
 	struct loom_span span;
 
-	if (conn->rx.seg.msn != tx->answer_put + 1)
+	if (conn->rx.seg.msn != conn->reads.answer_put + 1)
 		return TERM_UNTAGGED_MSN;
-	if (tx->answer_put - tx->answer_get >= conn->qp->ird)
+	if (siw_answers_owed(&conn->reads) >= conn->qp->ird)
 		return TERM_UNTAGGED_NO_BUFFER;
 	status = loom_span_open(&span, &conn->dev->regions, conn->qp->ibqp.pd, read->source_stag,
 				read->source_offset, read->length, IB_ACCESS_REMOTE_READ);
 	loom_span_close(&span);
 	if (!status)
-		*siw_answer_at(tx, tx->answer_put++) = *read;
+		*siw_answer_at(&conn->reads, conn->reads.answer_put++) = *read;
 	return siw_read_refusal(status);
 }
 
@@ -191,14 +179,13 @@ static enum term_cause obey_terminate(struct siw_conn *conn)
 {
 	const struct rdmap_terminate *term = &conn->rx.seg.terminate;
 	bool protection = term_is_protection(term->cause);
-	struct siw_tx *tx = &conn->tx;
-	u32 index = term->quotes_read ? term->read_msn - 1 : tx->question_get;
+	u32 index = term->quotes_read ? term->read_msn - 1 : conn->reads.question_get;
 
 	conn->rx.terminated = true;
 	if ((term->quotes_read ||
 	     (!term->quotes && protection && TERM_LAYER(term->cause) == TERM_LAYER_RDMAP)) &&
-	    index - tx->question_get < tx->question_put - tx->question_get)
-		blame(siw_question_at(tx, index),
+	    index - conn->reads.question_get < siw_questions_open(&conn->reads))
+		blame(siw_question_at(&conn->reads, index),
 		      protection ? SIW_WC_REM_ACCESS_ERR : SIW_WC_REM_INV_REQ_ERR, term->cause);
 	return term->cause;
 }
@@ -389,7 +376,7 @@ static size_t gather(struct siw_conn *conn, const u8 *data, size_t len)
 			take_checked(conn);
 		} else {
 			siw_count(conn->dev, SIW_CRC_ERRORS, 1);
-			siw_stream_fault(conn, TERM_MPA_CRC);
+			siw_conn_fault(conn, TERM_MPA_CRC);
 		}
 	}
 	return used;
@@ -433,7 +420,7 @@ void siw_rx_run(struct siw_conn *conn)
 			siw_count(conn->dev, SIW_RX_BYTES, bytes);
 		/* MPA has no use for urgent data, and TCP would not read past it. */
 		if (unlikely(tcp_sk(conn->sk)->urg_data) && !rx->cause)
-			siw_stream_fault(conn, TERM_RDMAP_BROKEN_STREAM);
+			siw_conn_fault(conn, TERM_RDMAP_BROKEN_STREAM);
 	}
 	loom_span_close(&rx->span);
 	if (rx->fpdus)

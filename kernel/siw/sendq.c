@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The send queue: posting, and completing each request once and in order. */
-#include "conn.h"
+#include "cq.h"
+#include "sendq.h"
 
-int siw_sendq_create(struct siw_sendq *sq, u32 wanted, struct ib_udata *udata)
+int siw_sendq_create(struct siw_sendq *sq, struct ib_qp *ibqp, const struct ib_qp_init_attr *init,
+		     struct ib_udata *udata)
 {
-	int err = siw_ring_create(&sq->ring, wanted, sizeof(struct siw_sqe), 0, udata);
+	int err = siw_ring_create(&sq->ring, init->cap.max_send_wr, sizeof(struct siw_sqe), 0, udata);
 
 	if (err)
 		return err;
+	sq->ibqp = ibqp;
+	sq->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	sq->requests = kvmalloc_array(sq->ring.depth, sizeof(*sq->requests), GFP_KERNEL_ACCOUNT);
 	return sq->requests ? 0 : -ENOMEM;
 }
@@ -25,9 +29,8 @@ static u8 completion_opcode(u8 opcode)
 }
 
 /* Copies the next entry to @sqe. NULL if there is none, or no room to remember it. */
-struct siw_request *siw_sendq_take(struct siw_qp *qp, struct siw_sqe *sqe)
+struct siw_request *siw_sendq_take(struct siw_sendq *sq, struct siw_sqe *sqe)
 {
-	struct siw_sendq *sq = &qp->sq;
 	struct siw_sqe *entry = siw_ring_at(&sq->ring, struct siw_sqe, sq->ring.get);
 	struct siw_request *request;
 
@@ -47,12 +50,12 @@ struct siw_request *siw_sendq_take(struct siw_qp *qp, struct siw_sqe *sqe)
 		.id = sqe->id,
 		.opcode = completion_opcode(sqe->opcode),
 		.status = SIW_WC_WR_FLUSH_ERR,
-		.signalled = (sqe->flags & SIW_WQE_SIGNALLED) || qp->signal_all,
+		.signalled = (sqe->flags & SIW_WQE_SIGNALLED) || sq->signal_all,
 	};
 	return request;
 }
 
-static bool complete_request(struct siw_qp *qp, const struct siw_request *request, u8 status)
+static bool complete_request(struct siw_sendq *sq, const struct siw_request *request, u8 status)
 {
 	struct siw_completion done = {
 		.id = request->id,
@@ -61,24 +64,22 @@ static bool complete_request(struct siw_qp *qp, const struct siw_request *reques
 		.status = status,
 	};
 
-	return siw_cq_push(qp->ibqp.send_cq, qp, &done);
+	return siw_cq_push(sq->ibqp->send_cq, sq->ibqp, &done);
 }
 
 /*
  * Completes the requests before @end, as far as the first READ that still
  * awaits data. Returns false if the completion queue overflowed.
  */
-bool siw_sendq_retire(struct siw_qp *qp, u32 end)
+bool siw_sendq_retire(struct siw_sendq *sq, u32 end)
 {
-	struct siw_sendq *sq = &qp->sq;
-
 	while (sq->retired != end) {
 		const struct siw_request *request = siw_sendq_request(sq, sq->retired);
 
 		if (request->awaits_data)
 			break;
 		sq->retired++;
-		if (request->signalled && !complete_request(qp, request, SIW_WC_SUCCESS))
+		if (request->signalled && !complete_request(sq, request, SIW_WC_SUCCESS))
 			return false;
 	}
 	return true;
@@ -89,9 +90,8 @@ bool siw_sendq_retire(struct siw_qp *qp, u32 end)
  * entries. Each makes a completion, so the limit stops only a program that
  * reaps and posts as fast as we flush, with interrupts off.
  */
-void siw_sendq_flush(struct siw_qp *qp, bool report)
+void siw_sendq_flush(struct siw_sendq *sq, bool report)
 {
-	struct siw_sendq *sq = &qp->sq;
 	u32 left = 2 * sq->ring.depth + SZ_1K;
 	struct siw_sqe sqe;
 
@@ -100,9 +100,9 @@ void siw_sendq_flush(struct siw_qp *qp, bool report)
 			const struct siw_request *request = siw_sendq_request(sq, sq->retired++);
 
 			if (report)
-				complete_request(qp, request, request->status);
+				complete_request(sq, request, request->status);
 		}
-	} while (left-- && siw_sendq_take(qp, &sqe));
+	} while (left-- && siw_sendq_take(sq, &sqe));
 }
 
 static int encode_inline(struct siw_sqe *sqe, const struct ib_send_wr *wr)
@@ -168,14 +168,13 @@ static int encode(struct siw_sqe *sqe, const struct ib_send_wr *wr)
 	return flags;
 }
 
-static int enqueue(struct siw_qp *qp, const struct ib_send_wr *wr)
+/* For a kernel client. */
+int siw_sendq_post(struct siw_sendq *sq, const struct ib_send_wr *wr)
 {
-	struct siw_ring *ring = &qp->sq.ring;
+	struct siw_ring *ring = &sq->ring;
 	struct siw_sqe *sqe = siw_ring_at(ring, struct siw_sqe, ring->put);
 	int flags;
 
-	if (qp->state != IB_QPS_RTS && qp->state != IB_QPS_ERR)
-		return -ENOTCONN;
 	/* Pairs with siw_sendq_take(). */
 	if (smp_load_acquire(&sqe->flags))
 		return -ENOMEM;
@@ -186,64 +185,4 @@ static int enqueue(struct siw_qp *qp, const struct ib_send_wr *wr)
 	smp_store_release(&sqe->flags, flags);
 	ring->put++;
 	return 0;
-}
-
-/* A kernel client may post from any context, so the sending is left to the worker. */
-static int post_from_kernel(struct siw_qp *qp, const struct ib_send_wr *wr,
-			    const struct ib_send_wr **bad_wr)
-{
-	unsigned long flags;
-	int err = 0;
-
-	spin_lock_irqsave(&qp->lock, flags);
-	for (; wr && !err; wr = wr->next) {
-		err = enqueue(qp, wr);
-		if (err)
-			*bad_wr = wr;
-	}
-	if (qp->state == IB_QPS_ERR)
-		siw_qp_flush_posted(qp);
-	else if (qp->state == IB_QPS_RTS)
-		siw_conn_kick(qp->conn);
-	spin_unlock_irqrestore(&qp->lock, flags);
-	return err;
-}
-
-static int ring_doorbell(struct siw_qp *qp)
-{
-	struct siw_conn *conn = NULL;
-	int err = 0;
-
-	spin_lock_irq(&qp->lock);
-	if (qp->state == IB_QPS_RTS) {
-		conn = siw_conn_get(qp->conn);
-	} else if (qp->state == IB_QPS_ERR) {
-		siw_sendq_flush(qp, true);
-		/* Posting a receive rings no bell, so this is the time to look. */
-		siw_recvq_flush(qp, true);
-	} else {
-		/* The provider cannot take back what we refuse. */
-		siw_sendq_flush(qp, false);
-		err = -ENOTCONN;
-	}
-	spin_unlock_irq(&qp->lock);
-
-	if (conn) {
-		siw_stream_doorbell(conn);
-		siw_conn_put(conn);
-	} else {
-		siw_qp_notify(qp);
-	}
-	return err;
-}
-
-int siw_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
-		  const struct ib_send_wr **bad_wr)
-{
-	struct siw_qp *qp = to_siw_qp(ibqp);
-
-	if (!qp->user)
-		return post_from_kernel(qp, wr, bad_wr);
-	*bad_wr = wr;
-	return wr ? -EINVAL : ring_doorbell(qp);
 }

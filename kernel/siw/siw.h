@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * loom_siw: iWARP over the kernel's TCP. This header has the device;
- * verbs.h has its queues and conn.h its connections.
+ * loom_siw: iWARP over the kernel's TCP. This header has a link's limits and
+ * data. Each other file has a header of its own, and Kbuild lists them in
+ * layers: a file calls only those that come before it.
  *
  * A connection's socket lock guards its whole data path, so that receiving can
  * run in the socket's callback and answer from there. Lock order, outermost first:
@@ -89,7 +90,7 @@ struct siw_device {
 	struct xarray conns;
 	u32 next_conn;
 	atomic_t lingering;		/* those that wait for their peer to close */
-	/* Guards the lists of this device's listeners, and siw_conn.listener. */
+	/* Guards the backlogs of this device's listeners, and siw_conn.backlog. */
 	spinlock_t lock;
 
 	atomic64_t counters[SIW_COUNTERS] ____cacheline_aligned;
@@ -119,25 +120,5 @@ static inline int siw_reply(struct ib_udata *udata, void *reply, size_t len)
 {
 	return udata->outlen < len ? -EINVAL : ib_copy_to_udata(udata, reply, len);
 }
-
-/* main.c */
-extern struct workqueue_struct *siw_wq;
-
-/* device.c */
-int siw_device_add(const char *name, struct net_device *netdev);
-void siw_address_changed(struct siw_device *dev, struct net_device *netdev);
-void siw_port_changed(struct siw_device *dev);
-
-/* sysfs.c */
-extern const struct attribute_group siw_sysfs_group;
-void siw_settings_init(struct siw_device *dev);
-
-/* counters.c */
-struct rdma_hw_stats *siw_alloc_counters(struct ib_device *ibdev, u32 port);
-int siw_get_counters(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index);
-
-/* faults.c */
-extern const struct loom_fault_ops siw_fault_ops;
-extern struct device_attribute dev_attr_fault_port_down;
 
 #endif

@@ -3,7 +3,8 @@
 #include <net/ip.h>
 #include <net/ipv6.h>
 
-#include "conn.h"
+#include "siw.h"
+#include "socket.h"
 
 /*
  * iw_cm does not say in which namespace an id was made, and the caller's is

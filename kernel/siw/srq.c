@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shared receive queues. */
-#include "verbs.h"
+#include "srq.h"
 
 /* Whether at least @count receives are posted; 1 <= @count <= depth. */
 static bool srq_holds(struct siw_srq *srq, u32 count)

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An established connection: who moves its data and when, and how it fails. */
-#include <linux/sched/clock.h>
 #include <linux/vmalloc.h>
 
-#include "conn.h"
+#include "rx.h"
+#include "stream.h"
 #include "trace.h"
+#include "tx.h"
 
 /* What a run may send before it leaves the rest to the worker. */
 static const size_t budgets[] = {
@@ -14,26 +15,13 @@ static const size_t budgets[] = {
 	[SIW_AS_OWNER] = SZ_2M,
 };
 
-#define BATCH_MIN_NS		(2 * NSEC_PER_USEC)
-#define BATCH_FIRST_NS		(10 * NSEC_PER_USEC)
-#define BATCH_MAX_NS		(200 * NSEC_PER_USEC)
-#define BATCH_FULL		32	/* requests that are worth a send as they are */
-#define BATCH_WORTH		2	/* further requests that make a wait pay */
-#define BATCH_MAX_BACKOFF	256
-
 int siw_stream_start(struct siw_conn *conn, const struct mpa_terms *terms)
 {
 	struct siw_tx *tx = &conn->tx;
 
-	/* There is always an entry, if only for a ready-to-receive message. */
-	tx->question_mask = roundup_pow_of_two(terms->ord ?: 1) - 1;
-	tx->answer_mask = roundup_pow_of_two(terms->ird ?: 1) - 1;
-	tx->questions = kmalloc_array(tx->question_mask + 1, sizeof(*tx->questions),
-				      GFP_KERNEL_ACCOUNT);
-	tx->answers = kmalloc_array(tx->answer_mask + 1, sizeof(*tx->answers), GFP_KERNEL_ACCOUNT);
 	if (terms->crc)
 		conn->rx.fpdu = __vmalloc(FPDU_MAX_LEN, GFP_KERNEL_ACCOUNT);
-	if (!tx->questions || !tx->answers || (terms->crc && !conn->rx.fpdu))
+	if (siw_reads_create(&conn->reads, terms->ord, terms->ird) || (terms->crc && !conn->rx.fpdu))
 		return -ENOMEM;
 
 	tx->large_fpdus = conn->handshake->ours.large_fpdus && conn->handshake->theirs.large_fpdus;
@@ -82,7 +70,7 @@ static void fail(struct siw_conn *conn)
 	struct siw_rx *rx = &conn->rx;
 
 	/* The READs that were answered before the fault have succeeded. */
-	siw_sendq_retire(conn->qp, conn->tx.sent);
+	siw_sendq_retire(&conn->qp->sq, conn->tx.sent);
 	if (rx->terminated) {
 		trace_loom_siw_terminate(conn, cause, false);
 		siw_count(conn->dev, SIW_TERMINATES_RECEIVED, 1);
@@ -166,95 +154,14 @@ void siw_stream_step(struct siw_conn *conn)
 		close_with_event(conn, IB_EVENT_QP_FATAL);
 }
 
-static void batch_judge(struct siw_conn *conn)
+void siw_stream_disconnect(struct siw_conn *conn)
 {
-	struct siw_batch *batch = &conn->batch;
-	struct siw_sendq *sq = &conn->qp->sq;
-	s32 ahead = batch->mark + BATCH_WORTH - 1 - sq->ring.get;
-
-	batch->paying = ahead < 0 || (ahead < sq->ring.depth &&
-				      siw_sendq_posted(sq, sq->ring.get + ahead));
-	batch->backoff = batch->paying ? 0 : clamp(4 * batch->backoff, 1, BATCH_MAX_BACKOFF);
-	batch->skip = batch->backoff;
-}
-
-static enum hrtimer_restart batch_expired(struct hrtimer *timer)
-{
-	struct siw_conn *conn = container_of(timer, struct siw_conn, batch.timer);
-
-	bh_lock_sock(conn->sk);
-	WRITE_ONCE(conn->batch.armed, false);
-	if (sock_owned_by_user_nocheck(conn->sk)) {
-		siw_conn_kick(conn);
-	} else if (siw_conn_streams(conn)) {
-		batch_judge(conn);
-		siw_stream_run(conn, SIW_IN_SOFTIRQ);
-	}
-	bh_unlock_sock(conn->sk);
-	return HRTIMER_NORESTART;
-}
-
-void siw_stream_init(struct siw_conn *conn)
-{
-	siw_hrtimer_setup(&conn->batch.timer, batch_expired, HRTIMER_MODE_REL_SOFT);
-	conn->batch.cost_ns = BATCH_FIRST_NS;
-}
-
-/* Returns whether the timer will do the sending. */
-static bool batch_wait(struct siw_conn *conn, u64 now)
-{
-	struct siw_batch *batch = &conn->batch;
-	struct siw_sendq *sq = &conn->qp->sq;
-	u32 posted = 0, full = min_t(u32, sq->ring.depth - 1, BATCH_FULL);
-	u64 bytes = 0;
-
-	/* If it expires after this, it finds the socket locked and wakes the worker. */
-	if (READ_ONCE(batch->armed))
-		return true;
-	if (!batch->paying && now - batch->last_ns > batch->cost_ns)
-		return false;
-	if (batch->skip) {
-		batch->skip--;
-		return false;
-	}
-	while (posted < full && siw_sendq_posted(sq, sq->ring.get + posted))
-		bytes += siw_sendq_length_hint(sq, sq->ring.get + posted++);
-	/* Bytes that fill a batch gain nothing by waiting, and would end up with the worker. */
-	if (!posted || posted == full || bytes >= SIW_BATCH_BYTES)
-		return false;
-
-	batch->mark = sq->ring.get + posted;
-	WRITE_ONCE(batch->armed, true);
-	hrtimer_start(&batch->timer, batch->cost_ns, HRTIMER_MODE_REL_SOFT);
-	return true;
-}
-
-/* A moving average, which one send that found nothing to do, or was preempted, hardly moves. */
-static void batch_learn(struct siw_batch *batch, u64 start)
-{
-	u32 cost = batch->cost_ns;
-
-	batch->last_ns = local_clock();
-	cost = (7 * cost + (u32)min_t(u64, batch->last_ns - start, 2 * cost)) / 8;
-	batch->cost_ns = clamp_t(u32, cost, BATCH_MIN_NS, BATCH_MAX_NS);
-}
-
-/*
- * A send costs much the same for one small request as for dozens, and the
- * provider does not ring while its last entry is untouched. So when a program
- * rings again sooner than a send takes, we wait for as long as one takes, and
- * go on doing that while it brings in more requests. A wait that brings none,
- * as in a round trip, is tried ever more rarely.
- */
-void siw_stream_doorbell(struct siw_conn *conn)
-{
-	u64 now;
-
 	lock_sock(conn->sk);
-	now = local_clock();
-	if (siw_conn_streams(conn) && !batch_wait(conn, now)) {
+	/* What was posted before the disconnect may still be waiting for its batch. */
+	if (siw_conn_streams(conn)) {
+		conn->tx.held &= conn->state == SIW_AWAIT_RTR;
 		siw_stream_run(conn, SIW_AS_OWNER);
-		batch_learn(&conn->batch, now);
 	}
+	siw_conn_close(conn, 0);
 	release_sock(conn->sk);
 }

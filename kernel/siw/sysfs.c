@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A link's files in /sys/class/infiniband/<link>: its settings, and the fault controls. */
-#include "siw.h"
+#include "faults.h"
+#include "sysfs.h"
 
 struct setting {
 	struct device_attribute attr;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Turning send requests and the peer's READ requests into FPDUs. */
 #include "conn.h"
+#include "tx.h"
 
 /* RFC 5044's longest ULPDU, less a cache line for either header. */
 #define LARGE_PAYLOAD	(64768 - 64)
@@ -129,11 +130,10 @@ bool siw_tx_add_terminate(struct siw_conn *conn, enum term_cause cause, const u8
 
 static int ask(struct siw_conn *conn, const struct siw_question *question, u32 stag, u64 offset)
 {
-	struct siw_tx *tx = &conn->tx;
 	struct ddp_segment seg = {
 		.opcode = RDMAP_READ_REQUEST,
 		.last = true,
-		.msn = tx->question_put + 1,
+		.msn = conn->reads.question_put + 1,
 		.read = {
 			.sink_stag = question->sink.lkey,
 			.sink_offset = question->sink.addr,
@@ -145,7 +145,7 @@ static int ask(struct siw_conn *conn, const struct siw_question *question, u32 s
 	int err = add_fpdu(conn, &seg, NULL);
 
 	if (!err)
-		*siw_question_at(tx, tx->question_put++) = *question;
+		*siw_question_at(&conn->reads, conn->reads.question_put++) = *question;
 	return err;
 }
 
@@ -165,8 +165,8 @@ static void refuse_answer(struct siw_conn *conn, enum loom_mem_status status)
 	struct ddp_segment seg = {
 		.opcode = RDMAP_READ_REQUEST,
 		.last = true,
-		.msn = conn->tx.answer_get + 1,
-		.read = *siw_answer_at(&conn->tx, conn->tx.answer_get),
+		.msn = conn->reads.answer_get + 1,
+		.read = *siw_answer_at(&conn->reads, conn->reads.answer_get),
 	};
 
 	seg.read.sink_offset += conn->tx.answer_offset;
@@ -179,7 +179,7 @@ static void refuse_answer(struct siw_conn *conn, enum loom_mem_status status)
 static int add_answer(struct siw_conn *conn)
 {
 	struct siw_tx *tx = &conn->tx;
-	const struct rdmap_read *read = siw_answer_at(tx, tx->answer_get);
+	const struct rdmap_read *read = siw_answer_at(&conn->reads, conn->reads.answer_get);
 	u32 left = read->length - tx->answer_offset;
 	struct ib_sge source = { read->source_offset, read->length, read->source_stag };
 	struct payload from = {
@@ -204,7 +204,7 @@ static int add_answer(struct siw_conn *conn)
 	tx->answer_offset += seg.payload;
 	if (seg.last) {
 		tx->answer_offset = 0;
-		tx->answer_get++;
+		conn->reads.answer_get++;
 		tx->answer_first = false;
 	}
 	return 0;
@@ -217,7 +217,7 @@ void siw_tx_add_answers(struct siw_conn *conn)
 
 	if (within_message(tx))
 		return;
-	while (tx->answer_get != tx->answer_put && tx->out.bytes < SIW_BATCH_BYTES &&
+	while (siw_answers_owed(&conn->reads) && tx->out.bytes < SIW_BATCH_BYTES &&
 	       !add_answer(conn))
 		siw_count(conn->dev, SIW_TX_FPDUS, 1);
 }
@@ -405,13 +405,13 @@ static void run_local(struct siw_conn *conn)
 static bool request_ready(struct siw_conn *conn)
 {
 	struct siw_tx *tx = &conn->tx;
-	u32 questions = tx->question_put - tx->question_get;
+	u32 questions = siw_questions_open(&conn->reads);
 
 	while (!tx->failed) {
 		if (!tx->request) {
 			enum siw_wc_status status;
 
-			tx->request = siw_sendq_take(conn->qp, &tx->sqe);
+			tx->request = siw_sendq_take(&conn->qp->sq, &tx->sqe);
 			if (!tx->request)
 				return false;
 			status = request_check(conn);
@@ -433,7 +433,7 @@ static bool request_ready(struct siw_conn *conn)
 static enum source next_source(struct siw_conn *conn)
 {
 	struct siw_tx *tx = &conn->tx;
-	bool owes = tx->answer_get != tx->answer_put;
+	bool owes = siw_answers_owed(&conn->reads);
 
 	if (tx->answer_offset)
 		return ANSWER;
@@ -475,13 +475,13 @@ void siw_tx_retire(struct siw_conn *conn)
 
 	if (!tx->out.bytes)
 		tx->sent = tx->staged;
-	if (sq->retired != tx->sent && !siw_sendq_retire(conn->qp, tx->sent))
-		siw_stream_fault(conn, TERM_LOCAL_FAULT);
+	if (sq->retired != tx->sent && !siw_sendq_retire(sq, tx->sent))
+		siw_conn_fault(conn, TERM_LOCAL_FAULT);
 	if (likely(!tx->failed) || conn->rx.cause)
 		return;
 	/* Within a message we answer no READs, so we must not wait for the peer's answers. */
 	if (sq->retired == tx->staged || (within_message(tx) && !tx->out.bytes))
-		siw_stream_fault(conn, TERM_LOCAL_FAULT);
+		siw_conn_fault(conn, TERM_LOCAL_FAULT);
 }
 
 /* Whether a round might get anywhere. */
@@ -490,7 +490,7 @@ bool siw_tx_wanted(struct siw_conn *conn)
 	struct siw_tx *tx = &conn->tx;
 	struct siw_sendq *sq = &conn->qp->sq;
 
-	return tx->out.bytes || tx->request || tx->answer_get != tx->answer_put ||
+	return tx->out.bytes || tx->request || siw_answers_owed(&conn->reads) ||
 	       siw_sendq_posted(sq, sq->ring.get);
 }
 
