@@ -116,8 +116,12 @@ int siw_qp_attach(struct siw_qp *qp, struct siw_conn *conn)
 
 	spin_lock_irqsave(&qp->lock, flags);
 	idle = is_idle(qp);
-	if (idle)
+	if (idle) {
 		qp->conn = conn;
+		/* librdmacm leaves the flags of the end that connects empty. These are iw_cm's. */
+		if (!qp->access)
+			WRITE_ONCE(qp->access, IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE);
+	}
 	spin_unlock_irqrestore(&qp->lock, flags);
 	return idle ? 0 : -EINVAL;
 }
@@ -184,6 +188,7 @@ int siw_qp_move(struct siw_qp *qp, enum ib_qp_state to)
 		siw_qp_flush(qp, false);
 		qp->ord = 0;
 		qp->ird = 0;
+		WRITE_ONCE(qp->access, 0);
 		break;
 	case IB_QPS_INIT:
 	case IB_QPS_RTR:

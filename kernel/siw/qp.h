@@ -18,9 +18,9 @@ struct siw_qp {
 	bool doomed;			/* being destroyed: no completions or events */
 
 	/*
-	 * Guards @state, @conn, the depths and the producing end of both queues.
-	 * The consuming ends and @receive belong to @conn while it is set and
-	 * the state is RTS, and to this lock otherwise.
+	 * Guards @state, @conn, the depths, changes to @access and the producing
+	 * end of both queues. The consuming ends and @receive belong to @conn
+	 * while it is set and the state is RTS, and to this lock otherwise.
 	 */
 	spinlock_t lock;
 	enum ib_qp_state state;

@@ -143,7 +143,7 @@ int siw_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct 
 	if (mask & IB_QP_STATE)
 		err = siw_qp_move(qp, attr->qp_state);
 	if (!err && (mask & IB_QP_ACCESS_FLAGS))
-		qp->access = attr->qp_access_flags;
+		WRITE_ONCE(qp->access, attr->qp_access_flags);
 	spin_unlock_irqrestore(&qp->lock, flags);
 	return err;
 }

@@ -156,6 +156,17 @@ static enum term_cause end_response(struct siw_conn *conn)
 	return TERM_NONE;
 }
 
+/* A peer needs the right from both the QP and the region, unless it asks for no bytes. */
+static enum loom_mem_status open_for_peer(struct loom_span *span, struct siw_conn *conn, u32 stag,
+					  u64 offset, u32 len, u32 right)
+{
+	struct siw_qp *qp = conn->qp;
+
+	if (unlikely(len && !(READ_ONCE(qp->access) & right)))
+		return LOOM_MEM_BAD_ACCESS;
+	return loom_span_open(span, &conn->dev->regions, qp->ibqp.pd, stag, offset, len, right);
+}
+
 static enum term_cause end_read_request(struct siw_conn *conn)
 {
 	const struct rdmap_read *read = &conn->rx.seg.read;
@@ -166,12 +177,13 @@ static enum term_cause end_read_request(struct siw_conn *conn)
 		return TERM_UNTAGGED_MSN;
 	if (siw_answers_owed(&conn->reads) >= conn->qp->ird)
 		return TERM_UNTAGGED_NO_BUFFER;
-	status = loom_span_open(&span, &conn->dev->regions, conn->qp->ibqp.pd, read->source_stag,
-				read->source_offset, read->length, IB_ACCESS_REMOTE_READ);
+	status = open_for_peer(&span, conn, read->source_stag, read->source_offset, read->length,
+			       IB_ACCESS_REMOTE_READ);
+	if (status)
+		return siw_read_refusal(status);
 	loom_span_close(&span);
-	if (!status)
-		*siw_answer_at(&conn->reads, conn->reads.answer_put++) = *read;
-	return siw_read_refusal(status);
+	*siw_answer_at(&conn->reads, conn->reads.answer_put++) = *read;
+	return TERM_NONE;
 }
 
 /* Only a READ can still be waiting to hear that the peer has refused it. */
@@ -256,8 +268,8 @@ static enum term_cause open_destination(struct siw_conn *conn)
 	struct loom_sgl sgl;
 
 	if (rx->seg.opcode == RDMAP_WRITE)
-		return write_refusals[loom_span_open(&rx->span, regions, ibqp->pd, rx->seg.stag,
-						     offset, rx->left, IB_ACCESS_REMOTE_WRITE)];
+		return write_refusals[open_for_peer(&rx->span, conn, rx->seg.stag, offset, rx->left,
+						    IB_ACCESS_REMOTE_WRITE)];
 	if (rx->seg.opcode == RDMAP_READ_RESPONSE) {
 		if (loom_span_open(&rx->span, regions, ibqp->pd, rx->seg.stag, offset, rx->left,
 				   IB_ACCESS_LOCAL_WRITE))

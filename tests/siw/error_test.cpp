@@ -236,6 +236,80 @@ TEST_F(Failure, AReceivePostedAfterTheErrorIsFlushedWithTheNextSend) {
   EXPECT_THAT(drain(client.recv_cq, 1), ElementsAre(Flushed(1)));
 }
 
+void set_access(const Endpoint& end, unsigned flags) {
+  ibv_qp_attr attributes{};
+  attributes.qp_access_flags = flags;
+  end.qp.modify(attributes, IBV_QP_ACCESS_FLAGS);
+}
+
+struct QpAccess : Connected {
+  void SetUp() override { near.fill(1); }
+
+  void expect_refusal() const {
+    EXPECT_EQ(qp_errors(client.context, 2).at(server.qp.get()), IBV_EVENT_QP_ACCESS_ERR);
+    EXPECT_TRUE(near.holds(1));
+    EXPECT_TRUE(far.is_zero());
+  }
+};
+
+TEST_F(QpAccess, AWriteNeedsRemoteWrite) {
+  set_access(server, IBV_ACCESS_REMOTE_READ);
+  client.qp.read(near.sge(0, 0), far.remote(), 1);
+  client.qp.write(near.sge(0, 1), far.remote(), 2);
+  expect_refusal();
+}
+
+TEST_F(QpAccess, AReadNeedsRemoteRead) {
+  set_access(server, IBV_ACCESS_REMOTE_WRITE);
+  client.qp.read(near.sge(0, 1), far.remote(), 1);
+  ASSERT_THAT(client.send_cq.next(), Completed(1, IBV_WC_REM_ACCESS_ERR));
+  expect_refusal();
+}
+
+TEST_F(QpAccess, EachFlagAllowsItsRequest) {
+  set_access(server, IBV_ACCESS_REMOTE_WRITE);
+  client.qp.write(near.sge(0, 8), far.remote(), 1);
+  EXPECT_THAT(client.send_cq.next(), Succeeded(1));
+  await_placement(client);
+  set_access(server, IBV_ACCESS_REMOTE_READ);
+  client.qp.read(near.sge(8, 8), far.remote(), 2);
+  EXPECT_THAT(client.send_cq.next(), Succeeded(2));
+  EXPECT_EQ(contents(near, 8, 8), contents(near, 0, 8));
+}
+
+TEST_F(QpAccess, NoneIsNeededForASendOrForTheAnswerToARead) {
+  set_access(server, 0);
+  expect_delivery(client, server);
+  server.qp.read(far.sge(), near.remote(), 1);
+  EXPECT_THAT(server.send_cq.next(), Succeeded(1));
+  EXPECT_TRUE(far.holds(1));
+}
+
+// librdmacm never sets them for the end that connects.
+TEST_F(QpAccess, FlagsThatAreEmptyWhenConnectingBecomeReadAndWrite) {
+  for (const Endpoint* end : {&client, &server}) {
+    EXPECT_EQ(end->qp.query(IBV_QP_ACCESS_FLAGS).qp_access_flags,
+              IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+  }
+}
+
+TEST(QpAccessBeforeConnecting, IsKept) {
+  const CmChannel client_channel;
+  const CmChannel channel;
+  const CmId listener(channel);
+  const Endpoint client(resolved_id(client_channel, listener.listen(Address(host()))));
+  set_access(client, IBV_ACCESS_LOCAL_WRITE);
+  client.id.connect();
+  const Endpoint server(CmId(channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST)));
+  server.id.accept();
+  client_channel.expect(RDMA_CM_EVENT_ESTABLISHED);
+
+  const Buffer near(client.pd, 8);
+  const Buffer far(server.pd, 8);
+  server.qp.read(far.sge(), near.remote(), 1);
+  EXPECT_THAT(server.send_cq.next(), Completed(1, IBV_WC_REM_ACCESS_ERR));
+}
+
 TEST(Unconnected, AQpFlushesItsReceives) {
   const Endpoint end(device());
   const Buffer buffer(end.pd, kPage);
