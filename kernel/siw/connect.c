@@ -65,7 +65,7 @@ int siw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 	siw_handshake_prepare(conn, param);
 	/* Either the device's removal finds this connection, or we see that it has begun. */
 	smp_mb();
-	err = READ_ONCE(dev->leaving) ? -ENODEV : siw_conn_attach_qp(conn, cm_id, param->qpn);
+	err = READ_ONCE(dev->unlisted) ? -ENODEV : siw_conn_attach_qp(conn, cm_id, param->qpn);
 	if (err)
 		siw_conn_close(conn, 0);
 	else

@@ -248,6 +248,7 @@ static int link_create(const char *name, struct net_device *netdev)
 	xa_init_flags(&dev->conns, XA_FLAGS_ALLOC);
 	lockdep_set_class(&dev->conns.xa_lock, &conns_key);
 	spin_lock_init(&dev->lock);
+	dev->unlisted = true;
 	siw_port_init(dev, netdev);
 	siw_settings_init(dev);
 	loom_fault_init(&dev->fault, &siw_fault_ops);

@@ -39,11 +39,12 @@ static int on_netdev_event(struct notifier_block *block, unsigned long event, vo
 
 static struct notifier_block siw_netdev_notifier = { .notifier_call = on_netdev_event };
 
+/* This runs after rdma_cm has made the link join its listeners. */
 static int on_device_arrival(struct ib_device *ibdev)
 {
 	if (ibdev->ops.driver_id != RDMA_DRIVER_SIW)
 		return -EOPNOTSUPP;
-	WRITE_ONCE(to_siw_device(ibdev)->leaving, false);
+	WRITE_ONCE(to_siw_device(ibdev)->unlisted, false);
 	return 0;
 }
 
@@ -59,7 +60,7 @@ static void on_device_removal(struct ib_device *ibdev, void *data)
 	void *entry;
 
 	/* Pairs with siw_connect(). */
-	smp_store_mb(dev->leaving, true);
+	smp_store_mb(dev->unlisted, true);
 	siw_conn_drop_all(dev, SIW_ALL_QPS, false);
 	xa_for_each(&dev->qps, qp_num, entry) {
 		struct siw_qp *qp = siw_qp_find(dev, qp_num);

@@ -74,7 +74,7 @@ struct siw_device {
 	struct ib_device ibdev;
 	struct list_head node;		/* under siw_guids_lock */
 	u8 mac[ETH_ALEN];
-	bool leaving;			/* its users are being removed */
+	bool unlisted;			/* the core is adding or removing its users */
 	atomic_t port_up;		/* as last reported */
 	u32 settings[SIW_SETTINGS];
 	struct loom_fault fault;

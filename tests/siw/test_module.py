@@ -27,13 +27,7 @@ def links(guest, prefix=()):
     return {line.split()[1].rstrip(":") for line in shown.splitlines()}
 
 
-def test_loopback_and_wildcard_addresses_work_with_one_link_on_lo(new_guest, kernel):
-    if kernel.series == "6.1":
-        pytest.skip("not applicable: this rdma_cm finds a link by its MAC address, and lo has none")
-    # rdma_cm gives a loopback address to the first device, so there must be no other.
-    guest = new_guest("siw")
-    guest.run("rdma link del siw0; rdma link add siw0 type siw netdev lo")
-
+def rping_over_loopback(guest):
     for bind, address in [
         ("127.0.0.1", "127.0.0.1"),
         ("::1", "::1"),
@@ -41,6 +35,18 @@ def test_loopback_and_wildcard_addresses_work_with_one_link_on_lo(new_guest, ker
         ("::", "::1"),
     ]:
         iwarp.rping(guest, guest, address, bind=bind)
+
+
+def test_loopback_and_wildcard_addresses_work_with_the_default_link(guest):
+    rping_over_loopback(guest)
+
+
+def test_loopback_and_wildcard_addresses_work_with_one_link_on_lo(new_guest, kernel):
+    if kernel.series == "6.1":
+        pytest.skip("not applicable: this rdma_cm finds a link by its MAC address, and lo has none")
+    guest = new_guest("siw")
+    guest.run("rdma link del siw0; rdma link add siw0 type siw netdev lo")
+    rping_over_loopback(guest)
 
 
 def test_rping_to_a_closed_port_is_rejected(guest):
