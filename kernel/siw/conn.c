@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What every layer needs of a connection: its state, its socket, and its QP and iw_cm id. */
+#include <linux/memcontrol.h>
+
 #include "conn.h"
 #include "trace.h"
 #include "workqueue.h"
@@ -11,6 +13,7 @@ void siw_conn_put(struct siw_conn *conn)
 	/* Nobody of ours can take the socket lock any more. */
 	siw_socket_reclassify(conn->sk, &conn->lock_class, false);
 	sock_put(conn->sk);
+	mem_cgroup_put(conn->tx.out.payer);
 	kfree(conn->handshake);
 	siw_reads_destroy(&conn->reads);
 	kfree(conn);
@@ -44,6 +47,7 @@ static bool may_connect(struct iw_cm_id *cm_id, struct siw_qp *qp)
 	return capable(CAP_NET_ADMIN);
 }
 
+/* In the task that connects or accepts, whose cgroup pays for the connection's buffers. */
 int siw_conn_attach_qp(struct siw_conn *conn, struct iw_cm_id *cm_id, u32 qp_num)
 {
 	struct siw_qp *qp = siw_qp_find(conn->dev, qp_num);
@@ -52,11 +56,14 @@ int siw_conn_attach_qp(struct siw_conn *conn, struct iw_cm_id *cm_id, u32 qp_num
 	if (!qp)
 		return -EINVAL;
 	err = may_connect(cm_id, qp) ? siw_qp_attach(qp, conn) : -EPERM;
-	if (err)
+	if (err) {
 		siw_qp_put(qp);
-	else
-		conn->qp = qp;
-	return err;
+		return err;
+	}
+	conn->qp = qp;
+	if (qp->user)
+		conn->tx.out.payer = get_mem_cgroup_from_mm(current->mm);
+	return 0;
 }
 
 /* From here on iw_cm is owed an event, and the operation must not fail. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/crc32c.h>
 #include <linux/percpu.h>
+#include <linux/sched/mm.h>
 
 #include "../mem/copy.h"
 #include "outbox.h"
@@ -18,25 +19,29 @@
  */
 struct spare_pages {
 	struct page *pages[SPARES];
+	const struct mem_cgroup *payers[SPARES];	/* only compared */
 	unsigned int get, put;
 };
 
 static DEFINE_PER_CPU(struct spare_pages, spare_pages);
 
-static struct page *spare_take(void)
+static struct page *spare_take(const struct mem_cgroup *payer)
 {
 	struct spare_pages *spares;
 	struct page *page = NULL;
 
 	local_bh_disable();
 	spares = this_cpu_ptr(&spare_pages);
+	/* A page stays charged to the cgroup that it was made for. */
+	while (spares->get != spares->put && spares->payers[spares->get % SPARES] != payer)
+		put_page(spares->pages[spares->get++ % SPARES]);
 	if (spares->get != spares->put && page_ref_count(spares->pages[spares->get % SPARES]) == 1)
 		page = spares->pages[spares->get++ % SPARES];
 	local_bh_enable();
 	return page;
 }
 
-static void page_retire(struct page *page)
+static void page_retire(const struct siw_outbox *out, struct page *page)
 {
 	struct spare_pages *spares;
 
@@ -48,6 +53,7 @@ static void page_retire(struct page *page)
 	spares = this_cpu_ptr(&spare_pages);
 	if (spares->put - spares->get == SPARES)
 		put_page(spares->pages[spares->get++ % SPARES]);
+	spares->payers[spares->put % SPARES] = out->payer;
 	spares->pages[spares->put++ % SPARES] = page;
 	local_bh_enable();
 }
@@ -72,6 +78,16 @@ static void aim_at_end(struct siw_outbox *out)
 	out->room = page_size(last->bv_page) - last->bv_offset - last->bv_len;
 }
 
+/* A softirq or a worker may be doing the sending, so the current task is no guide. */
+static struct page *page_new(const struct siw_outbox *out, gfp_t gfp, unsigned int order)
+{
+	struct mem_cgroup *usual = set_active_memcg(out->payer);
+	struct page *page = alloc_pages(gfp | GFP_OUTBOX | (out->payer ? __GFP_ACCOUNT : 0), order);
+
+	set_active_memcg(usual);
+	return page;
+}
+
 static bool grow(struct siw_outbox *out, size_t wanted)
 {
 	struct page *page = NULL;
@@ -79,9 +95,10 @@ static bool grow(struct siw_outbox *out, size_t wanted)
 	if (WARN_ON_ONCE(out->count == SIW_OUTBOX_PIECES))
 		return false;
 	if (out->bytes + wanted >= LARGE_FROM)
-		page = spare_take() ?: alloc_pages(GFP_NOWAIT | GFP_OUTBOX, LARGE_ORDER);
+		page = spare_take(out->payer) ?: page_new(out, GFP_NOWAIT, LARGE_ORDER);
+	/* This may pass the cgroup's limit, as TCP's own buffers do, so that a stream goes on. */
 	if (!page)
-		page = alloc_page(GFP_ATOMIC | GFP_OUTBOX);
+		page = page_new(out, GFP_ATOMIC, 0);
 	if (!page)
 		return false;
 	out->pieces[out->count++] = (struct bio_vec) { .bv_page = page };
@@ -120,7 +137,7 @@ void siw_outbox_truncate(struct siw_outbox *out, u32 bytes)
 		last->bv_len -= part;
 		out->bytes -= part;
 		if (out->bytes > bytes) {
-			page_retire(last->bv_page);
+			page_retire(out, last->bv_page);
 			out->count--;
 		}
 		aim_at_end(out);
@@ -135,7 +152,7 @@ static void consume(struct siw_outbox *out, u32 bytes)
 	out->bytes -= bytes;
 	while (out->count > 1 && piece->bv_len <= bytes) {
 		bytes -= piece->bv_len;
-		page_retire(piece++->bv_page);
+		page_retire(out, piece++->bv_page);
 		out->count--;
 	}
 	piece->bv_offset += bytes;
@@ -164,7 +181,7 @@ int siw_outbox_send(struct siw_outbox *out, struct sock *sk, bool more)
 void siw_outbox_free(struct siw_outbox *out)
 {
 	while (out->count)
-		page_retire(out->pieces[--out->count].bv_page);
+		page_retire(out, out->pieces[--out->count].bv_page);
 	out->bytes = 0;
 	out->room = 0;
 }

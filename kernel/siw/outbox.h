@@ -7,6 +7,7 @@
 
 #include "ddp.h"
 
+struct mem_cgroup;
 struct sock;
 
 /* No FPDU is begun once this much is waiting. */
@@ -27,6 +28,7 @@ struct siw_outbox {
 	bool summing;
 	u32 crc;		/* of what was added while @summing */
 	u32 count;
+	struct mem_cgroup *payer;	/* for the pages; NULL for a kernel client */
 	struct bio_vec pieces[SIW_OUTBOX_PIECES];	/* each holds its page */
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An established connection: who moves its data and when, and how it fails. */
+#include <linux/sched/mm.h>
 #include <linux/vmalloc.h>
 
 #include "rx.h"
@@ -18,10 +19,14 @@ static const size_t budgets[] = {
 int siw_stream_start(struct siw_conn *conn, const struct mpa_terms *terms)
 {
 	struct siw_tx *tx = &conn->tx;
+	/* At the end that connects, this is the worker. */
+	struct mem_cgroup *usual = set_active_memcg(tx->out.payer);
+	int err = siw_reads_create(&conn->reads, terms->ord, terms->ird);
 
 	if (terms->crc)
 		conn->rx.fpdu = __vmalloc(FPDU_MAX_LEN, GFP_KERNEL_ACCOUNT);
-	if (siw_reads_create(&conn->reads, terms->ord, terms->ird) || (terms->crc && !conn->rx.fpdu))
+	set_active_memcg(usual);
+	if (err || (terms->crc && !conn->rx.fpdu))
 		return -ENOMEM;
 
 	tx->large_fpdus = conn->handshake->ours.large_fpdus && conn->handshake->theirs.large_fpdus;

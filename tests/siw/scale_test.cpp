@@ -3,6 +3,7 @@
 // Needs: siw
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <deque>
 #include <fstream>
 #include <iostream>
@@ -145,24 +146,83 @@ TEST_F(Scale, AQpWithSixteenDeepQueuesTakesAtMost35KiB) {
   EXPECT_THAT(each, testing::AllOf(testing::Gt(2 * kPage), testing::Le(35 * kKiB)));
 }
 
-TEST_F(Scale, QueuesAreChargedToTheCgroupOfTheirMaker) {
-  const std::string group = "/sys/fs/cgroup/siw-queues";
+constexpr const char* kGroup = "/sys/fs/cgroup/siw";
+
+void in_own_cgroup(const std::function<void()>& body) {
   write_file("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
-  ASSERT_EQ(mkdir(group.c_str(), 0755), 0);
+  ASSERT_EQ(mkdir(kGroup, 0755), 0);
   test::in_child([&] {
-    write_file(group + "/cgroup.procs", "0");
+    write_file(std::string(kGroup) + "/cgroup.procs", "0");
+    body();
+  });
+  EXPECT_TRUE(eventually([&] { return rmdir(kGroup) == 0; }));
+}
+
+int64_t charged(const std::string& kind) {
+  return total_after(std::string(kGroup) + "/memory.stat", kind);
+}
+
+TEST_F(Scale, QueuesAreChargedToTheCgroupOfTheirMaker) {
+  in_own_cgroup([] {
     const Endpoint end(device(),
                        {.qp = {.send_depth = 8192}, .cq_depth = 32768, .srq_depth = 8192});
     int64_t mapped = 0;
     for (const Mapping& queue : mapped_queues()) mapped += std::ssize(queue.bytes);
 
     // The parent's CQ is mapped here too, and takes one page.
-    EXPECT_GE(total_after(group + "/memory.stat", "kernel"), mapped - kPage);
+    EXPECT_GE(charged("kernel"), mapped - kPage);
   });
-  EXPECT_TRUE(eventually([&] { return rmdir(group.c_str()) == 0; }));
+}
+
+TEST(Cgroup, IsChargedForWhatWaitsToBeSent) {
+  constexpr int64_t kPairs = 16;
+  // With no receive posted, the message backs up through TCP into the driver.
+  const Setting wait("recv_wait_ms", 60'000);
+  in_own_cgroup([] {
+    std::deque<CmPair> pairs;
+    for (int i = 0; i < kPairs; ++i) pairs.emplace_back(host());
+    std::vector<uint8_t> memory(8 * kMiB);
+    std::vector<Mr> regions;
+    for (const CmPair& pair : pairs) regions.emplace_back(pair.client.pd, memory);
+    const int64_t before = charged("kernel");
+
+    for (int i = 0; i < kPairs; ++i) {
+      pairs[i].client.qp.send(
+          {reinterpret_cast<uintptr_t>(memory.data()), 8 * kMiB, regions[i]->lkey});
+    }
+    EXPECT_TRUE(eventually([&] { return charged("kernel") - before >= kPairs * 128 * kKiB; }));
+  });
+}
+
+TEST(Cgroup, IsChargedForTheCrcBuffersOfBothEnds) {
+  const Setting crc("crc", 1);
+  in_own_cgroup([] {
+    const CmPair pair(host());
+    EXPECT_TRUE(eventually([] { return charged("vmalloc") >= 2 * (64 * kKiB); }));
+  });
+}
+
+TEST_F(Scale, AProcessMayMapEveryQueueThatALinkAllows) {
+  constexpr int64_t kUsualRoom = 65'530;
+  const size_t before = mapped_queues().size();
+  const Qp qp(pd, cq, cq);
+  const auto per_qp = static_cast<int64_t>(mapped_queues().size() - before);
+  const ibv_device_attr limits = context.query();
+
+  EXPECT_EQ(per_qp, 2);
+  EXPECT_GE(std::stoll(read_file("/proc/sys/vm/max_map_count")),
+            per_qp * limits.max_qp + limits.max_cq + limits.max_srq + kUsualRoom);
 }
 
 using SlowScale = Scale;
+
+TEST_F(SlowScale, OneProcessHoldsMoreQpsThanLinuxsDefaultOfMappingsAllows) {
+  constexpr size_t kCount = 33'000;
+  std::vector<Qp> qps;
+  qps.reserve(kCount);
+  EXPECT_THAT([&] { std::generate_n(std::back_inserter(qps), kCount, [&] { return Qp(pd, cq, cq); }); },
+              Succeeds());
+}
 
 TEST_F(SlowScale, FiveThousandPairsCostTheSameEachAndLeaveNothing) {
   const int64_t among_few = hold_pairs(500);

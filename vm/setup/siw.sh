@@ -6,6 +6,9 @@ if [ "$LOOM_STOCK" = 1 ]; then
 else
 	loom-insmod loom_siw
 fi
+# The provider maps two queues for each QP, and one for each CQ and SRQ. Linux's default of 65,530
+# mappings would stop a process at a quarter of the QPs that a link allows.
+echo 1048576 >/proc/sys/vm/max_map_count
 addr=192.0.2.$LOOM_NODE addr6=2001:db8:1::$LOOM_NODE
 loom-netdev 0 "$addr" "$addr6"
 rdma link add siw0 type siw netdev eth0
