@@ -122,7 +122,29 @@ enum loom_mem_status loom_mr_fast_reg(struct ib_mr *ibmr, const struct ib_pd *pd
 enum loom_mem_status loom_mr_invalidate(struct loom_mr_table *table, const struct ib_pd *pd,
 					u32 key, bool remote);
 
-struct loom_mr *loom_mr_hold(struct loom_mr_table *table, u32 key);
+static inline u32 loom_key_index(u32 key)
+{
+	return key >> 8;
+}
+
+static inline struct loom_mr **loom_recent_mr(struct loom_mr_table *table, u32 key)
+{
+	return &table->recent[loom_key_index(key) % LOOM_RECENT_MRS];
+}
+
+static __always_inline struct loom_mr *loom_mr_hold(struct loom_mr_table *table, u32 key)
+{
+	struct loom_mr *mr;
+
+	rcu_read_lock();
+	mr = READ_ONCE(*loom_recent_mr(table, key));
+	if (!mr || loom_key_index(READ_ONCE(mr->key) ^ key))
+		mr = xa_load(&table->regions, loom_key_index(key));
+	if (mr && !refcount_inc_not_zero(&mr->holds))
+		mr = NULL;
+	rcu_read_unlock();
+	return mr;
+}
 
 static inline void loom_mr_release(struct loom_mr *mr)
 {

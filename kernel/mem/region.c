@@ -5,8 +5,7 @@
 
 #include "mem.h"
 
-#define KEY_INDEX_SHIFT	8
-#define KEY_INDEX_MAX	(U32_MAX >> KEY_INDEX_SHIFT)
+#define KEY_INDEX_MAX	loom_key_index(U32_MAX)
 #define REMOTE_ACCESS	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
 static struct loom_mr *to_mr(struct ib_mr *ibmr)
@@ -66,11 +65,6 @@ static struct ib_mr *mr_abandon(struct loom_mr *mr, int err)
 	return ERR_PTR(err);
 }
 
-static struct loom_mr **recent_slot(struct loom_mr_table *table, u32 key)
-{
-	return &table->recent[(key >> KEY_INDEX_SHIFT) % LOOM_RECENT_MRS];
-}
-
 /* Keys are random, so that a peer cannot guess one from another. Index 0 is never used. */
 static struct ib_mr *mr_publish(struct loom_mr *mr)
 {
@@ -80,32 +74,18 @@ static struct ib_mr *mr_publish(struct loom_mr *mr)
 	do {
 		mr->key = get_random_u32();
 		err = -EBUSY;
-		if (mr->key >> KEY_INDEX_SHIFT && mr->key >> KEY_INDEX_SHIFT != KEY_INDEX_MAX)
-			err = xa_insert(&mr->table->regions, mr->key >> KEY_INDEX_SHIFT, mr,
+		if (loom_key_index(mr->key) && loom_key_index(mr->key) != KEY_INDEX_MAX)
+			err = xa_insert(&mr->table->regions, loom_key_index(mr->key), mr,
 					GFP_KERNEL_ACCOUNT);
 	} while (err == -EBUSY);
 	if (err)
 		return mr_abandon(mr, err);
 
 	/* Whoever finds it there sees it whole. */
-	smp_store_release(recent_slot(mr->table, mr->key), mr);
+	smp_store_release(loom_recent_mr(mr->table, mr->key), mr);
 	mr->ibmr.lkey = mr->key;
 	mr->ibmr.rkey = mr->key;
 	return &mr->ibmr;
-}
-
-struct loom_mr *loom_mr_hold(struct loom_mr_table *table, u32 key)
-{
-	struct loom_mr *mr;
-
-	rcu_read_lock();
-	mr = READ_ONCE(*recent_slot(table, key));
-	if (!mr || (READ_ONCE(mr->key) ^ key) >> KEY_INDEX_SHIFT)
-		mr = xa_load(&table->regions, key >> KEY_INDEX_SHIFT);
-	if (mr && !refcount_inc_not_zero(&mr->holds))
-		mr = NULL;
-	rcu_read_unlock();
-	return mr;
 }
 
 struct ib_mr *loom_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
@@ -235,7 +215,7 @@ enum loom_mem_status loom_mr_fast_reg(struct ib_mr *ibmr, const struct ib_pd *pd
 	u32 count = mr->staged_count, page_size = ibmr->page_size;
 	unsigned long flags;
 
-	if (!loom_mr_is_fast(mr) || (key ^ READ_ONCE(mr->key)) >> KEY_INDEX_SHIFT)
+	if (!loom_mr_is_fast(mr) || loom_key_index(key ^ READ_ONCE(mr->key)))
 		return LOOM_MEM_BAD_KEY;
 	if (mr->pd != pd)
 		return LOOM_MEM_BAD_DOMAIN;
@@ -296,8 +276,8 @@ int loom_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	struct loom_mr *mr = to_mr(ibmr);
 
 	/* After this no span can open... */
-	cmpxchg(recent_slot(mr->table, mr->key), mr, NULL);
-	xa_erase(&mr->table->regions, mr->key >> KEY_INDEX_SHIFT);
+	cmpxchg(loom_recent_mr(mr->table, mr->key), mr, NULL);
+	xa_erase(&mr->table->regions, loom_key_index(mr->key));
 	/* ...so once the open ones have closed, nothing touches the pages. */
 	loom_mr_release(mr);
 	wait_for_completion(&mr->idle);

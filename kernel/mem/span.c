@@ -36,13 +36,28 @@ span_aim(struct loom_span *span, const struct loom_mr *mr, const struct ib_pd *p
 	return LOOM_MEM_OK;
 }
 
-enum loom_mem_status loom_span_open(struct loom_span *span, struct loom_mr_table *table,
-				    const struct ib_pd *pd, u32 key, u64 addr, size_t len,
-				    u32 access)
+static noinline enum loom_mem_status
+span_aim_fast(struct loom_span *span, struct loom_mr *mr, const struct ib_pd *pd, u32 key,
+	      u64 addr, size_t len, u32 access)
+{
+	enum loom_mem_status status;
+	unsigned long flags;
+
+	read_lock_bh(&mr->fence);
+	/* Sparse cannot follow a lock that only some regions have. */
+	__release(&mr->fence);
+	spin_lock_irqsave(&mr->lock, flags);
+	status = span_aim(span, mr, pd, key, addr, len, access);
+	spin_unlock_irqrestore(&mr->lock, flags);
+	return status;
+}
+
+static __always_inline enum loom_mem_status
+span_open(struct loom_span *span, struct loom_mr_table *table, const struct ib_pd *pd, u32 key,
+	  u64 addr, size_t len, u32 access)
 {
 	enum loom_mem_status status;
 	struct loom_mr *mr;
-	unsigned long flags;
 
 	span->mr = NULL;
 	span->left = 0;
@@ -52,20 +67,21 @@ enum loom_mem_status loom_span_open(struct loom_span *span, struct loom_mr_table
 	if (unlikely(!mr))
 		return LOOM_MEM_BAD_KEY;
 
-	if (loom_mr_is_fast(mr)) {
-		read_lock_bh(&mr->fence);
-		/* Sparse cannot follow a lock that only some regions have. */
-		__release(&mr->fence);
-		spin_lock_irqsave(&mr->lock, flags);
+	if (loom_mr_is_fast(mr))
+		status = span_aim_fast(span, mr, pd, key, addr, len, access);
+	else
 		status = span_aim(span, mr, pd, key, addr, len, access);
-		spin_unlock_irqrestore(&mr->lock, flags);
-	} else {
-		status = span_aim(span, mr, pd, key, addr, len, access);
-	}
 	span->mr = mr;
 	if (unlikely(status))
 		loom_span_close(span);
 	return status;
+}
+
+enum loom_mem_status loom_span_open(struct loom_span *span, struct loom_mr_table *table,
+				    const struct ib_pd *pd, u32 key, u64 addr, size_t len,
+				    u32 access)
+{
+	return span_open(span, table, pd, key, addr, len, access);
 }
 
 void loom_span_unfence(struct loom_mr *mr)
@@ -138,9 +154,8 @@ enum loom_mem_status loom_sgl_open(struct loom_span *span, const struct loom_sgl
 
 	for (sge = sgl->sge; sge < sgl->sge + sgl->count; offset -= sge++->length)
 		if (offset < sge->length)
-			return loom_span_open(span, sgl->table, sgl->pd, sge->lkey,
-					      sge->addr + offset,
-					      min_t(u64, len, sge->length - offset), access);
+			return span_open(span, sgl->table, sgl->pd, sge->lkey, sge->addr + offset,
+					 min_t(u64, len, sge->length - offset), access);
 	span->mr = NULL;
 	span->left = 0;
 	return len ? LOOM_MEM_BAD_BOUNDS : LOOM_MEM_OK;

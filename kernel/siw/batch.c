@@ -4,11 +4,14 @@
 
 #include "batch.h"
 #include "stream.h"
+#include "trace.h"
 
 #define BATCH_MIN_NS		(2 * NSEC_PER_USEC)
 #define BATCH_FIRST_NS		(10 * NSEC_PER_USEC)
 #define BATCH_MAX_NS		(200 * NSEC_PER_USEC)
 #define BATCH_FULL		32	/* requests that are worth a send as they are */
+#define BATCH_FULL_BYTES	SZ_256K
+#define BATCH_SMALL_BYTES	SZ_16K	/* up to here, a send's cost is mostly fixed */
 #define BATCH_WORTH		2	/* further requests that make a wait pay */
 #define BATCH_MAX_BACKOFF	256
 
@@ -65,8 +68,7 @@ static bool batch_wait(struct siw_conn *conn, u64 now)
 	}
 	while (posted < full && siw_sendq_posted(sq, sq->ring.get + posted))
 		bytes += siw_sendq_length_hint(sq, sq->ring.get + posted++);
-	/* Bytes that fill a batch gain nothing by waiting, and would end up with the worker. */
-	if (!posted || posted == full || bytes >= SIW_BATCH_BYTES)
+	if (!posted || posted == full || bytes >= BATCH_FULL_BYTES)
 		return false;
 
 	batch->mark = sq->ring.get + posted;
@@ -76,31 +78,49 @@ static bool batch_wait(struct siw_conn *conn, u64 now)
 }
 
 /* A moving average, which one send that found nothing to do, or was preempted, hardly moves. */
-static void batch_learn(struct siw_batch *batch, u64 start)
+static void batch_learn(struct siw_batch *batch, u64 took_ns)
 {
 	u32 cost = batch->cost_ns;
 
-	batch->last_ns = local_clock();
-	cost = (7 * cost + (u32)min_t(u64, batch->last_ns - start, 2 * cost)) / 8;
+	cost = (7 * cost + (u32)min_t(u64, took_ns, 2 * cost)) / 8;
 	batch->cost_ns = clamp_t(u32, cost, BATCH_MIN_NS, BATCH_MAX_NS);
+}
+
+static u32 bytes_moved(const struct siw_conn *conn)
+{
+	return tcp_sk(conn->sk)->write_seq + tcp_sk(conn->sk)->copied_seq;
+}
+
+/* Waiting saves only the fixed part of a send's cost, so large messages teach us nothing. */
+static void send_now(struct siw_conn *conn, u64 start)
+{
+	struct siw_sendq *sq = &conn->qp->sq;
+	bool small = siw_sendq_posted(sq, sq->ring.get) &&
+		     siw_sendq_length_hint(sq, sq->ring.get) < BATCH_SMALL_BYTES;
+	u32 before = bytes_moved(conn);
+
+	siw_stream_run(conn, SIW_AS_OWNER);
+	conn->batch.last_ns = local_clock();
+	if (small && bytes_moved(conn) - before < BATCH_SMALL_BYTES)
+		batch_learn(&conn->batch, conn->batch.last_ns - start);
 }
 
 /*
  * A send costs much the same for one small request as for dozens, and the
  * provider does not ring while its last entry is untouched. So when a program
- * rings again sooner than a send takes, we wait for as long as one takes, and
- * go on doing that while it brings in more requests. A wait that brings none,
- * as in a round trip, is tried ever more rarely.
+ * rings again sooner than a small send takes, we wait for as long as one takes,
+ * and go on doing that while it brings in more requests. A wait that brings
+ * none, as in a round trip, is tried ever more rarely.
  */
 void siw_batch_doorbell(struct siw_conn *conn)
 {
-	u64 now;
-
 	lock_sock(conn->sk);
-	now = local_clock();
-	if (siw_conn_streams(conn) && !batch_wait(conn, now)) {
-		siw_stream_run(conn, SIW_AS_OWNER);
-		batch_learn(&conn->batch, now);
+	if (siw_conn_streams(conn)) {
+		u64 now = local_clock();
+
+		trace_loom_siw_doorbell(conn);
+		if (!batch_wait(conn, now))
+			send_now(conn, now);
 	}
 	release_sock(conn->sk);
 }

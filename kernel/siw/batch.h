@@ -9,12 +9,12 @@ struct siw_conn;
 struct siw_batch {
 	struct hrtimer timer;
 	bool armed;
-	bool paying;
-	u16 skip;
-	u16 backoff;
-	u32 mark;
-	u32 cost_ns;
-	u64 last_ns;
+	bool paying;		/* the last wait brought in enough requests */
+	u16 skip;		/* chances to wait that are still to be let pass... */
+	u16 backoff;		/* ...of this many */
+	u32 mark;		/* the end of what was posted when the wait began */
+	u32 cost_ns;		/* of a small send, and so the length of a wait */
+	u64 last_ns;		/* when a doorbell's send last ended */
 };
 
 void siw_batch_init(struct siw_batch *batch);

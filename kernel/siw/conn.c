@@ -95,8 +95,12 @@ int siw_conn_push(struct siw_conn *conn, bool more)
 
 	if (!out->bytes || conn->error)
 		return 0;
+	siw_socket_cork(sk, false);
 	if (sk_stream_memory_free(sk))
 		sent = siw_outbox_send(out, sk, more);
+	/* If the next send has to wait for room, what is held back may be what takes it up. */
+	if (more && sk_stream_memory_free(sk))
+		siw_socket_cork(sk, true);
 	if (unlikely(sent < 0)) {
 		conn->error = sent;
 		siw_conn_kick(conn);

@@ -158,10 +158,8 @@ static void call_handlers(struct siw_cq *cq)
 }
 
 /* A queue's handlers run one at a time: whoever is in one makes the calls that fall due. */
-void siw_cq_notify(struct ib_cq *ibcq)
+void siw_cq_call_owed(struct siw_cq *cq)
 {
-	struct siw_cq *cq = to_siw_cq(ibcq);
-
 	while ((READ_ONCE(cq->owed) & ~BIT(NOTIFYING)) && !test_and_set_bit(NOTIFYING, &cq->owed)) {
 		call_handlers(cq);
 		clear_bit_unlock(NOTIFYING, &cq->owed);

@@ -34,7 +34,14 @@ int siw_poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc);
 int siw_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 bool siw_cq_push(struct ib_cq *ibcq, struct ib_qp *ibqp, const struct siw_completion *done);
 int siw_status_from_ib(enum ib_wc_status status);
-void siw_cq_notify(struct ib_cq *ibcq);
+void siw_cq_call_owed(struct siw_cq *cq);
 void siw_cq_forget(struct ib_cq *ibcq, struct ib_qp *ibqp);
+
+/* Runs the handlers that earlier pushes have made due. */
+static inline void siw_cq_notify(struct ib_cq *ibcq)
+{
+	if (READ_ONCE(to_siw_cq(ibcq)->owed))
+		siw_cq_call_owed(to_siw_cq(ibcq));
+}
 
 #endif

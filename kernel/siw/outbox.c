@@ -3,7 +3,6 @@
 #include <linux/percpu.h>
 #include <linux/sched/mm.h>
 
-#include "../mem/copy.h"
 #include "outbox.h"
 #include "siw.h"
 
@@ -106,7 +105,7 @@ static bool grow(struct siw_outbox *out, size_t wanted)
 	return true;
 }
 
-bool siw_outbox_add(struct siw_outbox *out, const void *data, size_t len)
+bool siw_outbox_add_piecewise(struct siw_outbox *out, const void *data, size_t len)
 {
 	while (len) {
 		size_t part;
@@ -117,10 +116,7 @@ bool siw_outbox_add(struct siw_outbox *out, const void *data, size_t len)
 		loom_copy(out->at, data, part);
 		if (out->summing)
 			out->crc = crc32c(out->crc, out->at, part);
-		out->pieces[out->count - 1].bv_len += part;
-		out->bytes += part;
-		out->at += part;
-		out->room -= part;
+		siw_outbox_commit(out, part);
 		data += part;
 		len -= part;
 	}

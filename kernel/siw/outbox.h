@@ -5,6 +5,7 @@
 #include <linux/bvec.h>
 #include <linux/sizes.h>
 
+#include "../mem/copy.h"
 #include "ddp.h"
 
 struct mem_cgroup;
@@ -32,12 +33,35 @@ struct siw_outbox {
 	struct bio_vec pieces[SIW_OUTBOX_PIECES];	/* each holds its page */
 };
 
-/* Never sleeps. On failure, for want of memory, some of the bytes may have been added. */
-bool siw_outbox_add(struct siw_outbox *out, const void *data, size_t len);
+bool siw_outbox_add_piecewise(struct siw_outbox *out, const void *data, size_t len);
 void siw_outbox_truncate(struct siw_outbox *out, u32 bytes);
 /* With the socket locked. Returns how many bytes TCP took, or an errno. */
 int siw_outbox_send(struct siw_outbox *out, struct sock *sk, bool more);
 void siw_outbox_free(struct siw_outbox *out);
 void siw_outbox_exit(void);
+
+/* Whether the caller may write @len bytes at @out->at itself, and then commit some of them. */
+static inline bool siw_outbox_has_room(const struct siw_outbox *out, size_t len)
+{
+	return likely(len < out->room && !out->summing);
+}
+
+static inline void siw_outbox_commit(struct siw_outbox *out, size_t len)
+{
+	out->pieces[out->count - 1].bv_len += len;
+	out->bytes += len;
+	out->at += len;
+	out->room -= len;
+}
+
+/* Never sleeps. On failure, for want of memory, some of the bytes may have been added. */
+static __always_inline bool siw_outbox_add(struct siw_outbox *out, const void *data, size_t len)
+{
+	if (!siw_outbox_has_room(out, len))
+		return siw_outbox_add_piecewise(out, data, len);
+	loom_copy(out->at, data, len);
+	siw_outbox_commit(out, len);
+	return true;
+}
 
 #endif

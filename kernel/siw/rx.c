@@ -394,24 +394,63 @@ static size_t gather(struct siw_conn *conn, const u8 *data, size_t len)
 	return used;
 }
 
+/* What tcp_read_sock() offers of one skb. */
+struct offer {
+	size_t skip;
+	size_t left;
+};
+
+/* Returns whether the bytes that follow these are wanted too. */
+static __always_inline bool take_stretch(struct siw_conn *conn, struct offer *offer,
+					 const u8 *data, size_t len)
+{
+	if (offer->skip >= len) {
+		offer->skip -= len;
+		return true;
+	}
+	data += offer->skip;
+	len = min(len - offer->skip, offer->left);
+	offer->skip = 0;
+	offer->left -= unlikely(conn->rx.fpdu) ? gather(conn, data, len) : take(conn, data, len);
+	return offer->left && !paused(&conn->rx);
+}
+
+/*
+ * Joins the fragments that are adjacent in memory, as most of a large page's
+ * are. A device without DMA is never built with high memory, so all are mapped.
+ */
+static bool take_fragments(struct siw_conn *conn, struct offer *offer, const struct sk_buff *skb)
+{
+	const skb_frag_t *frag = skb_shinfo(skb)->frags, *end = frag + skb_shinfo(skb)->nr_frags;
+	size_t len = skb_headlen(skb);
+	const u8 *data = skb->data;
+	const struct sk_buff *next;
+
+	for (; frag < end; len += skb_frag_size(frag++)) {
+		/* It is in a device's memory. */
+		if (unlikely(!skb_frag_page(frag)))
+			return false;
+		if (skb_frag_address(frag) == data + len)
+			continue;
+		if (!take_stretch(conn, offer, data, len))
+			return false;
+		data = skb_frag_address(frag);
+		len = 0;
+	}
+	if (!take_stretch(conn, offer, data, len))
+		return false;
+	skb_walk_frags(skb, next)
+		if (!take_fragments(conn, offer, next))
+			return false;
+	return true;
+}
+
 static int take_skb(read_descriptor_t *desc, struct sk_buff *skb, unsigned int offset, size_t len)
 {
-	struct siw_conn *conn = desc->arg.data;
-	struct skb_seq_state seq;
-	size_t used = 0;
+	struct offer offer = { .skip = offset, .left = len };
 
-	skb_prepare_seq_read(skb, offset, offset + len, &seq);
-	while (used < len && !paused(&conn->rx)) {
-		const u8 *data;
-		size_t part = skb_seq_read(used, &data, &seq);
-
-		if (!part)
-			break;
-		part = min(part, len - used);
-		used += conn->rx.fpdu ? gather(conn, data, part) : take(conn, data, part);
-	}
-	skb_abort_seq_read(&seq);
-	return used;
+	take_fragments(desc->arg.data, &offer, skb);
+	return len - offer.left;
 }
 
 /* Takes what the socket holds. Afterwards rx.cause says whether the stream must end. */

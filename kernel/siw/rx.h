@@ -2,6 +2,8 @@
 #ifndef LOOM_SIW_RX_H
 #define LOOM_SIW_RX_H
 
+#include <net/sock.h>
+
 #include "../mem/mem.h"
 #include "ddp.h"
 
@@ -36,5 +38,11 @@ struct siw_rx {
 
 /* With the socket locked. */
 void siw_rx_run(struct siw_conn *conn);
+
+/* Whether a run might get anywhere. */
+static inline bool siw_rx_wanted(const struct siw_rx *rx, const struct sock *sk)
+{
+	return !skb_queue_empty(&sk->sk_receive_queue) || rx->phase == SIW_RX_AWAIT_BUFFER;
+}
 
 #endif

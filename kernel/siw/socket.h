@@ -2,7 +2,7 @@
 #ifndef LOOM_SIW_SOCKET_H
 #define LOOM_SIW_SOCKET_H
 
-#include <net/sock.h>
+#include <net/tcp.h>
 #include <rdma/iw_cm.h>
 #include <rdma/rdma_cm.h>
 
@@ -28,5 +28,18 @@ struct rdma_cm_id *siw_cm_id_owner(struct iw_cm_id *cm_id);
 struct net *siw_cm_id_net(struct iw_cm_id *cm_id);
 void siw_hooks_save(struct siw_hooks *hooks, const struct sock *sk);
 void siw_hooks_set(struct sock *sk, const struct siw_hooks *hooks, void *owner);
+
+/*
+ * With the socket locked. MSG_MORE holds a partial segment back only until the
+ * next acknowledgement; this holds it until the first send or acknowledgement
+ * after the cork is drawn.
+ */
+static inline void siw_socket_cork(struct sock *sk, bool corked)
+{
+	if (corked)
+		tcp_sk(sk)->nonagle |= TCP_NAGLE_CORK;
+	else
+		tcp_sk(sk)->nonagle &= ~TCP_NAGLE_CORK;
+}
 
 #endif

@@ -110,12 +110,13 @@ void siw_stream_run(struct siw_conn *conn, enum siw_context context)
 		/* What came while we sent: acknowledgements, and on a local route the answer. */
 		if (context == SIW_AS_OWNER)
 			sk_flush_backlog(conn->sk);
-		siw_rx_run(conn);
+		if (siw_rx_wanted(&conn->rx, conn->sk))
+			siw_rx_run(conn);
 		if (unlikely(conn->tx.held) && conn->rx.started)
 			first_fpdu_came(conn);
-		if (!conn->rx.cause)
+		if (!conn->rx.cause && siw_tx_unretired(&conn->tx, &qp->sq))
 			siw_tx_retire(conn);
-		if (!conn->rx.cause && siw_tx_wanted(conn)) {
+		if (!conn->rx.cause && siw_tx_wanted(&conn->tx, &conn->reads, &qp->sq)) {
 			if (budget)
 				work = siw_tx_round(conn);
 			else
@@ -124,6 +125,7 @@ void siw_stream_run(struct siw_conn *conn, enum siw_context context)
 		}
 		siw_qp_notify(qp);
 	} while (work && !conn->rx.cause);
+	siw_socket_cork(conn->sk, false);
 	conn->running = false;
 
 	if (unlikely(conn->rx.cause))

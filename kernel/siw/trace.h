@@ -82,6 +82,22 @@ TRACE_EVENT(loom_siw_conn_state,
 		  show_conn_state(__entry->from), show_conn_state(__entry->to))
 );
 
+TRACE_EVENT(loom_siw_doorbell,
+	TP_PROTO(const struct siw_conn *conn),
+	TP_ARGS(conn),
+	TP_STRUCT__entry(
+		__field(u32, device)
+		__field(u32, qp)
+		__field(u32, wait_ns)
+	),
+	TP_fast_assign(
+		__entry->device = conn->dev->ibdev.index;
+		__entry->qp = conn->qp->ibqp.qp_num;
+		__entry->wait_ns = conn->batch.cost_ns;
+	),
+	TP_printk("device=%u qp=%u wait_ns=%u", __entry->device, __entry->qp, __entry->wait_ns)
+);
+
 TRACE_EVENT(loom_siw_terminate,
 	TP_PROTO(const struct siw_conn *conn, enum term_cause cause, bool sent),
 	TP_ARGS(conn, cause, sent),

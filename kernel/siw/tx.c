@@ -37,25 +37,52 @@ static u32 max_payload(struct siw_conn *conn)
 	return clamp(fits & ~3, MIN_PAYLOAD, LARGE_PAYLOAD);
 }
 
-static bool begin_fpdu(struct siw_outbox *out, const u8 *header, size_t len, bool crc)
+static void begin_fpdu(struct siw_outbox *out, bool crc)
 {
 	out->summing = crc;
 	out->crc = ~0U;
-	return siw_outbox_add(out, header, len);
 }
 
-static bool end_fpdu(struct siw_outbox *out, size_t len)
+static noinline size_t add_header_piecewise(struct siw_outbox *out, const struct ddp_segment *seg)
 {
-	static const u8 zeros[3 + FPDU_CRC_LEN];
+	u8 header[DDP_MAX_HEADER];
+	size_t len = ddp_build(header, seg);
+
+	return siw_outbox_add_piecewise(out, header, len) ? len : 0;
+}
+
+/* Returns its length, or 0 for want of memory. */
+static size_t add_header(struct siw_outbox *out, const struct ddp_segment *seg)
+{
+	size_t len;
+
+	if (!siw_outbox_has_room(out, DDP_MAX_HEADER))
+		return add_header_piecewise(out, seg);
+	len = ddp_build(out->at, seg);
+	siw_outbox_commit(out, len);
+	return len;
+}
+
+static noinline bool add_trailer_piecewise(struct siw_outbox *out, size_t len)
+{
+	static const u8 padding[3];
 	__le32 crc;
 
-	if (!out->summing)
-		return siw_outbox_add(out, zeros, fpdu_trailer_len(len));
-	if (!siw_outbox_add(out, zeros, fpdu_trailer_len(len) - FPDU_CRC_LEN))
+	if (!siw_outbox_add_piecewise(out, padding, len - FPDU_CRC_LEN))
 		return false;
+	crc = cpu_to_le32(out->summing ? ~out->crc : 0);
 	out->summing = false;
-	crc = cpu_to_le32(~out->crc);
-	return siw_outbox_add(out, &crc, sizeof(crc));
+	return siw_outbox_add_piecewise(out, &crc, sizeof(crc));
+}
+
+/* Ends an FPDU that is @len bytes long so far. */
+static __always_inline bool end_fpdu(struct siw_outbox *out, size_t len)
+{
+	if (!siw_outbox_has_room(out, sizeof(u64)))
+		return add_trailer_piecewise(out, fpdu_trailer_len(len));
+	memset(out->at, 0, sizeof(u64));
+	siw_outbox_commit(out, fpdu_trailer_len(len));
+	return true;
 }
 
 /* Returns 0, -ENOMEM or an enum loom_mem_status, as do the functions built on it. */
@@ -96,10 +123,12 @@ static int add_fpdu(struct siw_conn *conn, const struct ddp_segment *seg,
 {
 	struct siw_outbox *out = &conn->tx.out;
 	u32 before = out->bytes;
-	u8 header[DDP_MAX_HEADER];
-	size_t len = ddp_build(header, seg);
-	int err = begin_fpdu(out, header, len, conn->rx.fpdu) ? 0 : -ENOMEM;
+	size_t len;
+	int err;
 
+	begin_fpdu(out, conn->rx.fpdu);
+	len = add_header(out, seg);
+	err = len ? 0 : -ENOMEM;
 	if (!err && seg->payload) {
 		if (!from->data)
 			err = add_from_sgl(out, &from->sgl, from->offset, seg->payload,
@@ -122,7 +151,8 @@ bool siw_tx_add_terminate(struct siw_conn *conn, enum term_cause cause, const u8
 	u8 fpdu[DDP_MAX_HEADER];
 
 	len = ddp_build_terminate(fpdu, cause, fault, len);
-	if (begin_fpdu(out, fpdu, len, crc) && end_fpdu(out, len))
+	begin_fpdu(out, crc);
+	if (siw_outbox_add_piecewise(out, fpdu, len) && end_fpdu(out, len))
 		return true;
 	siw_outbox_truncate(out, before);
 	return false;
@@ -411,6 +441,8 @@ static bool request_ready(struct siw_conn *conn)
 		if (!tx->request) {
 			enum siw_wc_status status;
 
+			if (!siw_sendq_posted(&conn->qp->sq, conn->qp->sq.ring.get))
+				return false;
 			tx->request = siw_sendq_take(&conn->qp->sq, &tx->sqe);
 			if (!tx->request)
 				return false;
@@ -482,16 +514,6 @@ void siw_tx_retire(struct siw_conn *conn)
 	/* Within a message we answer no READs, so we must not wait for the peer's answers. */
 	if (sq->retired == tx->staged || (within_message(tx) && !tx->out.bytes))
 		siw_conn_fault(conn, TERM_LOCAL_FAULT);
-}
-
-/* Whether a round might get anywhere. */
-bool siw_tx_wanted(struct siw_conn *conn)
-{
-	struct siw_tx *tx = &conn->tx;
-	struct siw_sendq *sq = &conn->qp->sq;
-
-	return tx->out.bytes || tx->request || siw_answers_owed(&conn->reads) ||
-	       siw_sendq_posted(sq, sq->ring.get);
 }
 
 /* Sends one batch. Returns the work done, in bytes; 0 when there is no more to do now. */

@@ -4,6 +4,7 @@
 
 #include "mpa.h"
 #include "outbox.h"
+#include "reads.h"
 #include "sendq.h"
 
 struct siw_conn;
@@ -30,10 +31,23 @@ struct siw_tx {
 /* All are called with the socket locked. */
 size_t siw_tx_round(struct siw_conn *conn);
 void siw_tx_retire(struct siw_conn *conn);
-bool siw_tx_wanted(struct siw_conn *conn);
 void siw_tx_add_answers(struct siw_conn *conn);
 bool siw_tx_add_rtr(struct siw_conn *conn, enum mpa_rtr rtr);
 bool siw_tx_add_terminate(struct siw_conn *conn, enum term_cause cause, const u8 *fault,
 			  size_t len);
+
+/* Whether a round might get anywhere. */
+static inline bool siw_tx_wanted(const struct siw_tx *tx, const struct siw_reads *reads,
+				 struct siw_sendq *sq)
+{
+	return tx->out.bytes || tx->request || siw_answers_owed(reads) ||
+	       siw_sendq_posted(sq, sq->ring.get);
+}
+
+/* Whether siw_tx_retire() might. */
+static inline bool siw_tx_unretired(const struct siw_tx *tx, const struct siw_sendq *sq)
+{
+	return sq->retired != tx->staged || tx->failed;
+}
 
 #endif

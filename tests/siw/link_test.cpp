@@ -222,6 +222,45 @@ TEST_F(SpareLink, ASettingIsItsOwnAndRefusesNonsense) {
   });
 }
 
+// How long the driver would wait for more requests after each doorbell that `work` rings.
+std::vector<uint64_t> batch_waits(const Endpoint& end, const std::function<void()>& work) {
+  const std::string tracing = "/sys/kernel/tracing/";
+  write_file(tracing + "trace", "");
+  {
+    const test::Setting enabled(tracing + "events/loom_siw/loom_siw_doorbell/enable", "1");
+    work();
+  }
+  const std::string trace = read_file(tracing + "trace");
+  const std::string label = " qp=" + std::to_string(end.qp.number()) + " wait_ns=";
+  std::vector<uint64_t> waits;
+  for (size_t at = trace.find(label); at != std::string::npos; at = trace.find(label, at + 1)) {
+    waits.push_back(std::stoull(trace.substr(at + label.size(), 12)));
+  }
+  return waits;
+}
+
+TEST(Batching, LargeMessagesDoNotLengthenTheWaitOfSmallOnes) {
+  const CmPair pair(host());
+  const Endpoint& client = pair.client;
+  const Buffer near(client.pd, kMiB);
+  const Buffer far(pair.server.pd, kMiB);
+  const auto waits_after = [&](size_t size) {
+    return batch_waits(client, [&] {
+      for (int i = 0; i < 4; ++i) {
+        client.qp.write(near.sge(0, size), far.remote());
+        client.send_cq.next_ok();
+        client.qp.read(near.sge(0, size), far.remote());
+        client.send_cq.next_ok();
+      }
+    });
+  };
+
+  const std::vector<uint64_t> large = waits_after(kMiB);
+  ASSERT_EQ(large.size(), 8U);
+  EXPECT_THAT(large, testing::Each(large[0]));
+  EXPECT_THAT(waits_after(64), testing::Contains(testing::Ne(large[0]))) << "it learns nothing";
+}
+
 TEST(Tracing, ShowsTheStatesOfAConnection) {
   const std::string tracing = "/sys/kernel/tracing/";
   write_file(tracing + "trace", "");
