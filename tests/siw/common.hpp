@@ -24,7 +24,6 @@ using test::env;
 using test::errno_of;
 using test::eventually;
 using test::FailsWith;
-using test::kQuiet;
 using test::read_file;
 using test::run;
 using test::Succeeds;
@@ -80,6 +79,16 @@ struct Connected : testing::Test {
   const Endpoint& server = pair.server;
   Buffer near{client.pd, kSize};
   Buffer far{server.pd, kSize};
+};
+
+// A listener, with a domain and a CQ that any number of its connections can share.
+struct Serving : testing::Test {
+  CmChannel channel;
+  CmId listener{channel};
+  Address address = listener.listen(Address(host()));
+  Context context = listener.context();
+  Pd pd{context};
+  Cq cq{context, 64};
 };
 
 // A queue that this process shares with the kernel, and the offset at which it was mapped.

@@ -1,28 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 // The fault controls of a siw link.
 // Needs: siw
-#include <loom/pair.hpp>
+#include "common.hpp"
 
-#include "support/support.hpp"
-
-namespace loom::test {
+namespace loom::siw {
 namespace {
 
 using std::to_string;
-using verbs::Buffer;
-using verbs::CmPair;
-using verbs::Endpoint;
 
-std::string control(const std::string& name) {
-  return "/sys/class/infiniband/" + env("LOOM_SIW_DEV") + "/fault_" + name;
-}
+std::string control(const std::string& name) { return Setting::path("fault_" + name); }
 
 void set(const std::string& name, const std::string& text) { write_file(control(name), text); }
 
 std::string number(const Endpoint& end) { return to_string(end.qp.number()); }
 
 struct Connection : CmPair {
-  Connection() : CmPair(env("LOOM_SIW_ADDR")) {}
+  Connection() : CmPair(host()) {}
 
   void post(uint64_t id) const {
     from.fill(id);
@@ -114,11 +107,11 @@ TEST_F(SiwFaults, AStalledQpLosesNothing) {
   victim.post(1);
   // It still receives, which gives it a turn to send. What it sent would precede the bystander's.
   victim.client.qp.receive(victim.from.sge(0, 0));
-  victim.server.qp.post(verbs::Send{});
+  victim.server.qp.post(Send{});
   victim.client.recv_cq.next_ok();
   bystander.expect_working();
-  EXPECT_FALSE(victim.server.recv_cq.poll());
-  EXPECT_FALSE(victim.client.send_cq.poll());
+  EXPECT_THAT(drain(victim.server.recv_cq, 0), testing::IsEmpty());
+  EXPECT_THAT(drain(victim.client.send_cq, 0), testing::IsEmpty());
 
   set("stall_qp", number(victim.client) + " 0");
   victim.expect_delivery(1);
@@ -160,7 +153,7 @@ TEST_F(SiwFaults, BadInputChangesNothing) {
 }
 
 TEST_F(SiwFaults, AreForRootAlone) {
-  as_user([] {
+  test::as_user([] {
     for (const char* name : {"fail_wr", "cut_qp", "stall_qp", "port_down"}) {
       EXPECT_THAT([&] { set(name, "1"); }, FailsWith(EACCES)) << name;
     }
@@ -168,4 +161,4 @@ TEST_F(SiwFaults, AreForRootAlone) {
 }
 
 }  // namespace
-}  // namespace loom::test
+}  // namespace loom::siw

@@ -102,7 +102,7 @@ TEST(CompletionQueue, CannotGoWhileAQpUsesIt) {
 }
 
 // Two connections whose server ends share one SRQ and one CQ.
-struct Shared : testing::Test {
+struct Shared : Serving {
   struct Connection {
     explicit Connection(const Shared& shared)
         : client(resolved_id(channel, shared.listener.local_address())) {
@@ -132,12 +132,6 @@ struct Shared : testing::Test {
   static constexpr size_t kMessage = 64 * kPage;
   static constexpr uint32_t kDepth = 8;
 
-  CmChannel channel;
-  CmId listener{channel};
-  Address address = listener.listen(Address(host()));
-  Context context = listener.context();
-  Pd pd{context};
-  Cq cq{context, 64};
   Srq srq{pd, {.max_wr = kDepth, .max_sge = 2, .srq_limit = 0}};
   Buffer buffer{pd, kDepth* kMessage};
   Connection first{*this};

@@ -3,7 +3,6 @@
 // Needs: siw
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <deque>
 #include <fstream>
 #include <iostream>
@@ -50,7 +49,7 @@ int64_t slab_objects() {
 }
 
 // Connections that share one PD and one CQ, so that each costs only itself.
-struct Scale : testing::Test {
+struct Scale : Serving {
   struct End {
     CmId id;
     Qp qp;
@@ -125,12 +124,6 @@ struct Scale : testing::Test {
   std::string lingering_before = read_file(kLingering);
 
   CmChannel client_channel;
-  CmChannel channel;
-  CmId listener{channel};
-  Address address = listener.listen(Address(host()));
-  Context context = listener.context();
-  Pd pd{context};
-  Cq cq{context, 64};
   Buffer buffer{pd, kPage};
 };
 
@@ -220,8 +213,7 @@ TEST_F(SlowScale, OneProcessHoldsMoreQpsThanLinuxsDefaultOfMappingsAllows) {
   constexpr size_t kCount = 33'000;
   std::vector<Qp> qps;
   qps.reserve(kCount);
-  EXPECT_THAT([&] { std::generate_n(std::back_inserter(qps), kCount, [&] { return Qp(pd, cq, cq); }); },
-              Succeeds());
+  for (size_t i = 0; i < kCount; ++i) ASSERT_NO_THROW(qps.emplace_back(pd, cq, cq)) << i;
 }
 
 TEST_F(SlowScale, FiveThousandPairsCostTheSameEachAndLeaveNothing) {

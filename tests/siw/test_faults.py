@@ -1,4 +1,4 @@
-"""The example of docs/reference/siw.md: a fault against an unmodified program."""
+"""The example of docs/reference/faults.md: a fault against an unmodified program."""
 
 import pytest
 from support.conversation import PORTS, serve

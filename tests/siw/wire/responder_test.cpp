@@ -337,19 +337,26 @@ TEST_F(Responder, WaitsForOnlySoManyPeersToClose) {
     return std::move(peer);
   };
   // A socket that has been closed answers with a reset.
-  const auto is_cut_off = [](const Peer& stubborn, Timeout patience) {
-    return eventually([&] { return errno_of([&] { stubborn.put(Bytes(1)); }).value != 0; },
-                      patience);
+  const auto is_cut_off = [](const Peer& stubborn) {
+    return errno_of([&] { stubborn.put(Bytes(1)); }).value != 0;
   };
 
   Peer first = disconnected();
   const Peer second = disconnected();
   // A reset for this byte would come ahead of the second peer's.
   first.put(Bytes(1));
-  EXPECT_TRUE(is_cut_off(second, kPatience));
+  EXPECT_TRUE(eventually([&] { return is_cut_off(second); }));
   EXPECT_ERRNO(0, first.put(Bytes(1)));
   first.close();
-  EXPECT_TRUE(eventually([&] { return !is_cut_off(disconnected(), kQuiet); }));
+  EXPECT_TRUE(eventually([&] {
+    const Peer next = disconnected();
+    next.put(Bytes(1));
+    // A reset for that byte would come ahead of this connection's traffic.
+    accept();
+    peer.close();
+    expect_down();
+    return !is_cut_off(next);
+  }));
 }
 
 }  // namespace

@@ -71,7 +71,7 @@ TEST_P(Transmit, ABufferMayBeReusedOnceItsRequestCompletes) {
     qp().write(memory.sge(0, size), kFar);
     // A larger one may have to wait for the peer to read.
     const bool fits_tcp = size <= 4 * kPage;
-    const bool completed = send_cq().try_next(fits_tcp ? kPatience : 3 * kQuiet).has_value();
+    const bool completed = send_cq().try_next(fits_tcp ? kPatience : 3 * test::kQuiet).has_value();
     ASSERT_TRUE(completed || !fits_tcp) << size;
     if (completed) memory.fill(0);
 
