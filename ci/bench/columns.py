@@ -17,14 +17,15 @@ SAMPLING = {
     # The guest's housekeeping can add some millions of instructions to a sample. The median of
     # three is free of that, and a long sample does not feel it.
     "instructions": ["--samples=3", "--enough-ms=150"],
-    "wall": ["--samples=3", "--sample-ms=60"],
+    # One sample in each round.
+    "wall": ["--samples=1", "--sample-ms=60"],
 }
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    guest: str  # loom, stock or gso: which siw its guest has. Columns that agree share one.
+    guest: str  # loom, fabric, stock or gso. Columns that agree share one.
     transport: str = "rdma"
     set_up: str = ""
     link_type: str = ""
@@ -41,8 +42,8 @@ COLUMNS = {
         Column("rxe", "gso", set_up="roce", link_type="rxe"),
         Column("tcp", "loom", transport="tcp"),
         Column("memcpy", "loom", transport="memcpy", routes=["local"]),
-        # Last, so that no other column shares its CPU with OpenSM.
-        Column("loom-ib", "loom", set_up="ib", routes=["local"]),
+        # Apart, so that no other column shares its CPU with OpenSM.
+        Column("loom-ib", "fabric", set_up="ib", routes=["local"]),
     )
 }
 
@@ -75,16 +76,16 @@ class Plan:
     measures: Sequence[str]  # wall alone, or the others, which count instructions
     routes: Sequence[str]
     workloads: Sequence[str]
+    rounds: int = 1
 
     def machine(self) -> Machine:
         kind = self.columns[0].guest
         env = {}
-        if kind != "loom" and any(column.set_up == "siw" for column in self.columns):
+        stock = kind in ("stock", "gso")
+        if stock and any(column.set_up == "siw" for column in self.columns):
             env["LOOM_STOCK_SIW"] = str(modules.stock_siw(self.kernel, gso=kind == "gso"))
         wall = "wall" in self.measures
-        return Machine(
-            self.kernel, stock=kind != "loom", cpus=2 if wall else 1, icount=not wall, env=env
-        )
+        return Machine(self.kernel, stock=stock, cpus=2 if wall else 1, icount=not wall, env=env)
 
 
 @contextmanager
@@ -122,16 +123,26 @@ def has_work(plan: Plan) -> bool:
     return any(next(_jobs(plan, column), None) for column in plan.columns)
 
 
-def take_samples(plan: Plan, samples: dict[Key, list[float]]) -> None:
-    """Add to `samples` as figures come in, so that a failure does not lose the earlier ones."""
+def _take_round(plan: Plan, guest: Guest, samples: dict[Key, list[float]]) -> None:
+    for column in plan.columns:
+        for measure, route, options in _jobs(plan, column):
+            guest.need(*column.set_up.split())
+            say(f"measuring {column.name}: {measure}, {route}")
+            with _route(guest, column, route) as addresses:
+                command = ["loom-bench", "--transport", column.transport, *addresses, *options]
+                printed = guest.run(command, RUN_SECONDS).stdout
+            for name, *values in map(str.split, printed.splitlines()):
+                key = Key(measure, column.name, route, name)
+                samples.setdefault(key, []).extend(map(float, values))
+
+
+def take_samples(plan: Plan, samples: dict[Key, list[float]]) -> Iterator[None]:
+    """Add to `samples` as figures come in, so that a failure does not lose the earlier ones.
+
+    It pauses after each round, with its guest idle, so that another guest can take a turn.
+    """
     with Guest(plan.machine()) as guest:
         guest.run(VETH)
-        for column in plan.columns:
-            for measure, route, options in _jobs(plan, column):
-                guest.need(*column.set_up.split())
-                say(f"measuring {column.name}: {measure}, {route}")
-                with _route(guest, column, route) as addresses:
-                    command = ["loom-bench", "--transport", column.transport, *addresses, *options]
-                    printed = guest.run(command, RUN_SECONDS).stdout
-                for name, *values in map(str.split, printed.splitlines()):
-                    samples[Key(measure, column.name, route, name)] = list(map(float, values))
+        for _ in range(plan.rounds):
+            _take_round(plan, guest, samples)
+            yield

@@ -5,7 +5,8 @@ import fnmatch
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
@@ -54,10 +55,11 @@ def parse_arguments() -> argparse.Namespace:
         default=len(os.sched_getaffinity(0)),
         help="guests that count instructions at once; wall clock is always taken alone",
     )
+    add("--rounds", metavar="N", type=int, default=5, help="samples of the wall clock; default: 5")
     tasks.add_kernel_options(parser)
     args = parser.parse_args()
-    if args.jobs < 1:
-        parser.error("--jobs must be at least 1")
+    if args.jobs < 1 or args.rounds < 1:
+        parser.error("--jobs and --rounds must be at least 1")
     return args
 
 
@@ -78,20 +80,30 @@ def reusable(path: Path, kernel: Kernel) -> Results:
     return earlier
 
 
-def carry_out(plans: Sequence[Plan], results: Results, jobs: int) -> bool:
-    """A guest that fails is reported, and the others go on. Returns whether all went well."""
+def in_turns(guests: Iterable[Iterator[None]]) -> bool:
+    """Let each guest take a round in turn, so that a change in the host's speed meets them all.
 
-    def attempt(plan: Plan) -> bool:
+    A guest that fails is reported, and the others go on. Returns whether all went well.
+    """
+    waiting = deque(guests)
+    well = True
+    while waiting:
+        guest = waiting.popleft()
         try:
-            take_samples(plan, results.samples)
+            next(guest)
+            waiting.append(guest)
+        except StopIteration:
+            pass
         except LoomError as error:
             say(str(error))
-            return False
-        return True
+            well = False
+    return well
 
+
+def side_by_side(guests: Iterable[Iterator[None]], jobs: int) -> bool:
     # Unlike an executor's, these threads are not waited for after an interrupt.
     with ThreadPool(jobs) as pool:
-        return all(pool.map(attempt, plans, chunksize=1))
+        return all(pool.map(in_turns, [[guest] for guest in guests], chunksize=1))
 
 
 def bench(args: argparse.Namespace) -> bool:
@@ -106,16 +118,17 @@ def bench(args: argparse.Namespace) -> bool:
     if ours := {module for column in columns for module in MODULES_OF.get(column, [])}:
         modules.build(kernel, sorted(ours))
 
-    def plans(chosen: Sequence[str]) -> list[Plan]:
+    results = Results(describe(kernel))
+
+    def guests_for(chosen: Sequence[str], rounds: int = 1) -> list[Iterator[None]]:
         guests: dict[str, list[Column]] = {}
         for name in columns:
             guests.setdefault(COLUMNS[name].guest, []).append(COLUMNS[name])
-        every = (Plan(kernel, group, chosen, routes, workloads) for group in guests.values())
-        return list(filter(has_work, every))
+        every = (Plan(kernel, group, chosen, routes, workloads, rounds) for group in guests.values())
+        return [take_samples(plan, results.samples) for plan in every if has_work(plan)]
 
-    results = Results(describe(kernel))
-    counted = carry_out(plans([name for name in measures if name != "wall"]), results, args.jobs)
-    timed = carry_out(plans([name for name in measures if name == "wall"]), results, 1)
+    counted = side_by_side(guests_for([name for name in measures if name != "wall"]), args.jobs)
+    timed = in_turns(guests_for([name for name in measures if name == "wall"], args.rounds))
     for key, samples in earlier.samples.items():
         selected = key.measure == "scale" or (key.route in routes and key.workload in workloads)
         if key.column not in columns and key.measure in measures and selected:

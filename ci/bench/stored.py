@@ -72,15 +72,48 @@ def _lowest(name: str, speedups: dict[str, float], bound: float) -> list[Target]
 
 def _siw_targets(results: Results) -> list[Target]:
     found = []
-    everywhere: dict[str, float] = {}
     for route, bound in zip(ROUTES, (1.75, 5)):
         if speedups := results.speedups("instructions", route, "loom-siw", "siw"):
             name = f"loom-siw over siw: {route}, geometric mean of {len(speedups)}"
             found.append(Target(name, statistics.geometric_mean(speedups.values()), bound))
-        everywhere |= {f"{route} {workload}": value for workload, value in speedups.items()}
+    everywhere = _on_every_route(results, "instructions", "siw")
     lists = {name: value for name, value in everywhere.items() if name.endswith("-list-64")}
     found += _lowest("loom-siw over siw: lowest list at 64 B", lists, 5)
     return found + _lowest("loom-siw over siw: lowest of all", everywhere, 0.95)
+
+
+def _highest(name: str, speedups: dict[str, float], suffix: str, bound: float) -> list[Target]:
+    """A bound on the cost, as a multiple of the other column's, of workloads with this suffix."""
+    costs = {workload: 1 / got for workload, got in speedups.items() if workload.endswith(suffix)}
+    if not costs:
+        return []
+    worst = max(costs, key=costs.__getitem__)
+    return [Target(f"{name} ({worst})", costs[worst], bound, at_most=True)]
+
+
+def _on_every_route(results: Results, measure: str, over: str) -> dict[str, float]:
+    return {
+        f"{route} {workload}": speedup
+        for route in ROUTES
+        for workload, speedup in results.speedups(measure, route, "loom-siw", over).items()
+    }
+
+
+def _tuning_targets(results: Results) -> list[Target]:
+    over_tcp = _on_every_route(results, "instructions", "tcp")
+    found = _highest("loom-siw's cost over tcp's: highest round trip", over_tcp, "-trip", 1.2)
+    found += _highest("loom-siw's cost over tcp's: highest at 64 KiB", over_tcp, "-64k", 1.1)
+    carried = {}
+    for route in ROUTES:
+        new, used = (
+            results.value("instructions", "loom-siw", route, name)
+            for name in ("send-64", "send-64-after-1m")
+        )
+        if new and used:
+            carried[route] = new / used
+    found += _highest("loom-siw: cost of 64 B after 1 MiB over a new QP's", carried, "", 1.1)
+    by_wall = _on_every_route(results, "wall", "siw")
+    return found + _lowest("loom-siw over siw: lowest by wall clock", by_wall, 1)
 
 
 def _scale_targets(results: Results) -> list[Target]:
@@ -108,7 +141,8 @@ def _ib_targets(results: Results) -> list[Target]:
 
 def targets(results: Results) -> list[Target]:
     """Those for which there are figures."""
-    return _siw_targets(results) + _scale_targets(results) + _ib_targets(results)
+    kinds = (_siw_targets, _tuning_targets, _scale_targets, _ib_targets)
+    return [target for kind in kinds for target in kind(results)]
 
 
 def save(results: Results, path: Path) -> None:

@@ -27,6 +27,60 @@ def test_targets_are_judged_by_the_median(results):
     assert judged == [(pytest.approx(2), True), (8, True), (0.5, False)]
 
 
+def test_costs_are_held_against_tcp_a_new_qp_and_the_wall_clock():
+    costs = {
+        ("instructions", "local", "send-trip"): {"loom-siw": 130, "tcp": 100},
+        ("instructions", "local", "read-trip"): {"loom-siw": 110, "tcp": 100},
+        ("instructions", "local", "send-64k"): {"loom-siw": 90, "tcp": 100},
+        ("instructions", "veth", "read-64k"): {"loom-siw": 105, "tcp": 100},
+        ("instructions", "local", "send-64"): {"loom-siw": 10},
+        ("instructions", "local", "send-64-after-1m"): {"loom-siw": 21},
+        ("wall", "local", "send-1m"): {"loom-siw": 100, "siw": 90},
+        ("wall", "local", "send-64"): {"loom-siw": 10, "siw": 90},
+    }
+    samples = {
+        Key(measure, column, route, workload): [cost]
+        for (measure, route, workload), columns in costs.items()
+        for column, cost in columns.items()
+    }
+    judged = [
+        (target.name.split("(")[1], round(target.measured, 2), target.bound, target.met)
+        for target in stored.targets(Results({}, samples))
+    ]
+    assert judged == [
+        ("local send-trip)", 1.3, 1.2, False),
+        ("veth read-64k)", 1.05, 1.1, True),
+        ("local)", 2.1, 1.1, False),
+        ("local send-1m)", 0.9, 1, False),
+    ]
+
+
+def test_guests_take_turns_and_outlive_one_that_fails(monkeypatch):
+    turns, said = [], []
+    monkeypatch.setattr(main, "say", said.append)
+
+    def guest(name, rounds, fails=False):
+        for _ in range(rounds):
+            turns.append(name)
+            yield
+        if fails:
+            raise LoomError(f"{name} was lost")
+
+    assert main.in_turns([guest("a", 2), guest("b", 2)])
+    assert not main.in_turns([guest("c", 1, fails=True), guest("d", 3)])
+    assert "".join(turns) == "ababcddd"
+    assert said == ["c was lost"]
+
+
+def test_a_file_of_format_1_opens(tmp_path):
+    (tmp_path / "results.json").write_text(
+        """{"version": 1, "environment": {"Kernel": "6.12"}, "targets": [], "figures": [
+        {"measure": "wall", "column": "siw", "route": "veth", "workload": "connect",
+         "samples": [3, 1, 2]}]}"""
+    )
+    assert stored.load(tmp_path / "results.json").value("wall", "siw", "veth", "connect") == 2
+
+
 def test_the_table_has_costs_ratios_and_misses(results):
     lines = tables.report(results).splitlines()
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
