@@ -51,7 +51,9 @@ def draw(results: Results, path: Path) -> bool:
     _add(svg, "rect", width=width, height=height, fill="#fff")
     title = "Speed-up over the in-tree siw, in instructions"
     _add(svg, "text", title, x=LEFT, y=22, font_size=15, font_weight=700)
-    for number, (column, colour) in enumerate(reversed(COLOURS.items())):
+    measured = {key.column for key in results.samples if key.measure == "instructions"}
+    legend = [(column, colour) for column, colour in COLOURS.items() if column in measured]
+    for number, (column, colour) in enumerate(reversed(legend)):
         _add(svg, "circle", cx=LEFT + 5 + 90 * number, cy=42, r=4.5, fill=colour)
         _add(svg, "text", column, x=LEFT + 14 + 90 * number, y=46)
     for row, name in enumerate(workloads):
