@@ -55,12 +55,14 @@ static bool batch_wait(struct siw_conn *conn, u64 now)
 	struct siw_batch *batch = &conn->batch;
 	struct siw_sendq *sq = &conn->qp->sq;
 	u32 posted = 0, full = min_t(u32, sq->ring.depth - 1, BATCH_FULL);
+	bool replying = batch->heard != conn->rx.send_msn;
 	u64 bytes = 0;
 
+	batch->heard = conn->rx.send_msn;
 	/* If it expires after this, it finds the socket locked and wakes the worker. */
 	if (READ_ONCE(batch->armed))
 		return true;
-	if (!batch->paying && now - batch->last_ns > batch->cost_ns)
+	if (!batch->paying && (replying || now - batch->last_ns > batch->cost_ns))
 		return false;
 	if (batch->skip) {
 		batch->skip--;
@@ -110,7 +112,8 @@ static void send_now(struct siw_conn *conn, u64 start)
  * provider does not ring while its last entry is untouched. So when a program
  * rings again sooner than a small send takes, we wait for as long as one takes,
  * and go on doing that while it brings in more requests. A wait that brings
- * none, as in a round trip, is tried ever more rarely.
+ * none is tried ever more rarely, and none is tried for what looks like a reply
+ * to the peer's last message.
  */
 void siw_batch_doorbell(struct siw_conn *conn)
 {

@@ -13,6 +13,7 @@ struct siw_batch {
 	u16 skip;		/* chances to wait that are still to be let pass... */
 	u16 backoff;		/* ...of this many */
 	u32 mark;		/* the end of what was posted when the wait began */
+	u32 heard;		/* the peer's SENDs, as of the last doorbell */
 	u32 cost_ns;		/* of a small send, and so the length of a wait */
 	u64 last_ns;		/* when a doorbell's send last ended */
 };
