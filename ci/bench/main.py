@@ -124,7 +124,7 @@ def bench(args: argparse.Namespace) -> bool:
         guests: dict[str, list[Column]] = {}
         for name in columns:
             guests.setdefault(COLUMNS[name].guest, []).append(COLUMNS[name])
-        every = (Plan(kernel, group, chosen, routes, workloads, rounds) for group in guests.values())
+        every = (Plan(kernel, same, chosen, routes, workloads, rounds) for same in guests.values())
         return [take_samples(plan, results.samples) for plan in every if has_work(plan)]
 
     counted = side_by_side(guests_for([name for name in measures if name != "wall"]), args.jobs)

@@ -28,14 +28,11 @@ struct loom_fault {
 	enum ib_wc_status status;
 };
 
-/* Each driver defines this, and lists LOOM_FAULT_FILES in its device's attribute group. */
+/* Each driver defines this, and lists the three files in its device's attribute group. */
 struct loom_fault *loom_fault_of(struct ib_device *ibdev);
 
 extern struct device_attribute dev_attr_fault_fail_wr, dev_attr_fault_cut_qp,
 			       dev_attr_fault_stall_qp;
-
-#define LOOM_FAULT_FILES \
-	&dev_attr_fault_fail_wr.attr, &dev_attr_fault_cut_qp.attr, &dev_attr_fault_stall_qp.attr
 
 void loom_fault_init(struct loom_fault *fault, const struct loom_fault_ops *ops);
 void loom_fault_disarm(struct loom_fault *fault);

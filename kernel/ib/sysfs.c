@@ -55,7 +55,9 @@ static DEVICE_ATTR_RO(hca_type);
 
 static struct attribute *device_attributes[] = {
 	&dev_attr_hca_type.attr,
-	LOOM_FAULT_FILES,
+	&dev_attr_fault_fail_wr.attr,
+	&dev_attr_fault_cut_qp.attr,
+	&dev_attr_fault_stall_qp.attr,
 	NULL
 };
 

@@ -23,11 +23,6 @@ struct siw_completion {
 	bool solicited;
 };
 
-static inline struct siw_cq *to_siw_cq(struct ib_cq *ibcq)
-{
-	return container_of(ibcq, struct siw_cq, ibcq);
-}
-
 int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, siw_cq_attrs *attrs);
 int siw_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int siw_poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc);
@@ -36,6 +31,11 @@ bool siw_cq_push(struct ib_cq *ibcq, struct ib_qp *ibqp, const struct siw_comple
 int siw_status_from_ib(enum ib_wc_status status);
 void siw_cq_call_owed(struct siw_cq *cq);
 void siw_cq_forget(struct ib_cq *ibcq, struct ib_qp *ibqp);
+
+static inline struct siw_cq *to_siw_cq(struct ib_cq *ibcq)
+{
+	return container_of(ibcq, struct siw_cq, ibcq);
+}
 
 /* Runs the handlers that earlier pushes have made due. */
 static inline void siw_cq_notify(struct ib_cq *ibcq)

@@ -59,7 +59,9 @@ static struct attribute *siw_attrs[] = {
 	&settings[SIW_SET_HANDSHAKE_TIMEOUT_MS].attr.attr,
 	&settings[SIW_SET_MAX_HANDSHAKES].attr.attr,
 	&settings[SIW_SET_MAX_CLOSING].attr.attr,
-	LOOM_FAULT_FILES,
+	&dev_attr_fault_fail_wr.attr,
+	&dev_attr_fault_cut_qp.attr,
+	&dev_attr_fault_stall_qp.attr,
 	&dev_attr_fault_port_down.attr,
 	NULL
 };

@@ -221,7 +221,7 @@ void measure_scale(const Options& options) {
 
 void run(const Options& options) {
   // Without SA_RESTART, the alarm makes a wait that has stalled fail with EINTR.
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) {};
   check(sigaction(SIGALRM, &action, nullptr), "sigaction");
 

@@ -2,8 +2,8 @@
 // One connection between the device, driven through verbs, and a scripted peer.
 #pragma once
 
-#include "siw/common.hpp"
 #include "peer.hpp"
+#include "siw/common.hpp"
 
 namespace loom::iwarp {
 
