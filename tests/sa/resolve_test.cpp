@@ -26,6 +26,13 @@ Records next_records(Id& id) {
   return records_of(id.query_services().entries);
 }
 
+// An event that is queued now must be the next.
+void expect_no_other_event(Channel& channel) {
+  Id marker = channel.create_id();
+  marker.inject(LOOM_UCM_EVENT_USER, 0, 0);
+  EXPECT_EQ(channel.next_event().event, LOOM_UCM_EVENT_USER);
+}
+
 class Resolve : public OnOurUcma {
  protected:
   Records resolve(const ucma::ServiceQuery& query) {
@@ -92,7 +99,7 @@ TEST_F(Resolve, TheFirstRecordBecomesThePeer) {
   id.resolve_route();
   channel.expect(LOOM_UCM_EVENT_ROUTE_RESOLVED);
   EXPECT_EQ(id.peer(), Address::ip(host, kFirstPort));
-  EXPECT_FALSE(channel.has_event(kQuiet));
+  expect_no_other_event(channel);
 }
 
 TEST_F(Resolve, ARecordOfAnotherFamilyLeavesTheOthersUsable) {
@@ -195,7 +202,13 @@ TEST_F(OnSpareLink, DestroyingTheIdCancelsItsQuery) {
   EXPECT_EQ(id.destroy(), 0U);
   EXPECT_EQ(server.next_refusal(segments.front()).status, kUnspecified);
   server.send(segments, {2, 3});
-  EXPECT_FALSE(channel.has_event(kQuiet));
+
+  // The answer to another query comes behind those segments.
+  id = bound_id(channel, SaLink::kAddress);
+  ask();
+  server.answer(Records{records[0]});
+  EXPECT_EQ(next_records(id), Records{records[0]});
+  expect_no_other_event(channel);
 }
 
 TEST_F(OnSpareLink, TheAnswerFollowsAMigratedId) {
@@ -206,7 +219,7 @@ TEST_F(OnSpareLink, TheAnswerFollowsAMigratedId) {
   moved.migrate(other);
   server.answer(records);
   EXPECT_EQ(next_records(moved), records);
-  EXPECT_FALSE(channel.has_event());
+  expect_no_other_event(channel);
 }
 
 TEST_F(OnSpareLink, TheDeviceMayGoDuringAQuery) {
@@ -215,7 +228,7 @@ TEST_F(OnSpareLink, TheDeviceMayGoDuringAQuery) {
   ucma::Event event = channel.next_event();
   if (event.event == LOOM_UCM_EVENT_ADDRINFO_ERROR) event = channel.next_event();
   EXPECT_EQ(event.event, LOOM_UCM_EVENT_DEVICE_REMOVAL);
-  EXPECT_FALSE(channel.has_event(kQuiet));
+  expect_no_other_event(channel);
 }
 
 TEST_F(OnSpareLink, ServeCanRefuseTheFirstRequest) {

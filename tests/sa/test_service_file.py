@@ -91,6 +91,14 @@ MISTAKES = {
     "large-datum": (changed("0xab]", "256]"), 9, "from 0 to 255"),
     "many-data": (changed("[1, \"0xf", "[1, 2, \"0xf"), 16, "room for 2 values"),
     "long-name": (changed("storage", "s" * 64), 4, "1 to 63 bytes"),
+    "hexadecimal-name": (changed('"storage"', "0x10"), 4, "name: put it in quotes"),
+    "hexadecimal-name-of-the-same-length": (changed('"storage"', "0xf4240"), 4, "in quotes"),
+    "octal-name": (changed('"storage"', "0o17"), 4, "in quotes"),
+    "signed-name": (changed('"storage"', "+5"), 4, "in quotes"),
+    "grouped-name": (changed('"storage"', "[1_000]"), 4, "in quotes"),
+    "fractional-name": (changed('"storage"', "1.10"), 4, "in quotes"),
+    "date-as-name": (changed('"storage"', "2026-01-02"), 4, "in quotes"),
+    "unquoted-address": (changed('"192.0.2.7"', "0xc0000207"), 5, "address: put it in quotes"),
     "no-address": (changed('address = "2001:db8::ab"', ""), 11, "needs an address"),
     "no-port": (changed("port = 4420", ""), 3, "needs a port or an id"),
     "port-and-id": (changed("lease = 60", "id = 1"), 3, "not both"),
@@ -109,6 +117,46 @@ def test_a_mistake_is_named_with_its_line(check, text, line, words):
 
 def test_the_longest_name_is_accepted(check):
     assert json.loads(check(changed("storage", "s" * 63), "--json").stdout)[0]["name"] == "s" * 63
+
+
+@pytest.mark.parametrize("written, name", [("16", "16"), ("16 # é", "16"), ('"0x10"', "0x10")])
+def test_a_name_of_digits_is_kept_as_it_is_written(check, written, name):
+    assert json.loads(check(changed('"storage"', written), "--json").stdout)[0]["name"] == name
+
+
+def test_a_file_holds_as_many_records_as_an_sa(check):
+    services = [f'[[service]]\nname = "a"\naddress = "::1"\nid = {n}\n' for n in range(65_537)]
+    assert check("".join(services[:-1])).stdout.count("forever") == 65_536
+    result = check("".join(services))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith(f"loom-sa: services.toml:{4 * 65_536 + 1}: ")
+    assert "at most 65536" in result.stderr
+
+
+@pytest.mark.parametrize("name, columns", [("хранилище", 9), ("存储服务", 8), ("cafe\u0301s", 5)])
+def test_a_name_in_any_script_is_printed_as_text(check, monkeypatch, name, columns):
+    monkeypatch.setenv("LC_ALL", "C")
+    text = changed("storage", name)
+    heading, first, second = check(text).stdout.splitlines()
+    assert first.startswith(f"{name}  192.0.2.7 ")
+    assert heading.index("ADDRESS") == second.index("2001:") == columns + 2
+    assert f'"name":"{name}"' in check(text, "--json").stdout
+    assert f"{name}: no such field" in check(changed("lease", f'"{name}"')).stderr
+
+
+@pytest.mark.parametrize("code", [0x7F, 0x9B, 0x61C, 0x200F, 0x2028, 0x202E, 0x2067], ids=hex)
+def test_what_would_steer_a_terminal_is_escaped(check, code):
+    text = changed("storage", f"я\\u{code:04x}я")
+    escaped = "".join(f"\\x{byte:02x}" for byte in chr(code).encode())
+    assert f"\nя{escaped}я " in check(text).stdout
+    printed = check(text, "--json").stdout
+    assert chr(code) not in printed and json.loads(printed)[0]["name"] == f"я{chr(code)}я"
+
+
+def test_bytes_that_are_not_utf_8_are_escaped():
+    command = [PROGRAMS / "loom-sa", "check", b"/\xd1\x8f\xff\xc0\x9b\xd1"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.stderr.startswith(r"loom-sa: /я\xff\xc0\x9b\xd1: ")
 
 
 def test_control_characters_stay_text(check):

@@ -6,6 +6,7 @@ import pytest
 
 pytestmark = pytest.mark.needs("sa")
 NO_MATCH = 3
+ROCE_SA = "/sys/module/loom_sa/parameters/roce_sa"
 KEY = "00112233445566778899aabbccddeeff"
 
 
@@ -69,6 +70,79 @@ def test_a_file_is_registered_whole_or_not_at_all(guest, loom_sa):
     assert [r["port"] for r in json.loads(loom_sa("resolve", "tool", "--json").stdout)] == [3, 1, 2]
     loom_sa("delete", "-f", "services.toml")
     assert loom_sa("resolve", "tool", check=False).status == NO_MATCH
+
+
+def ports(result):
+    return [record["port"] for record in json.loads(result.stdout)]
+
+
+def test_a_record_that_has_gone_does_not_keep_the_others(guest, loom_sa):
+    write_services(guest, range(1, 501))
+    loom_sa("register", "-f", "services.toml")
+    loom_sa("delete", "--port", "4")
+
+    result = loom_sa("delete", "-f", "services.toml", "--json", check=False)
+    assert (result.status, ports(result)) == (0, [1, 2, 3, *range(5, 501)])
+    assert result.stderr == "loom-sa: tool (0x0000000001060004 at 192.0.2.7): already gone\n"
+    assert loom_sa("resolve", "tool", check=False).status == NO_MATCH
+    assert loom_sa("delete", "-f", "services.toml", check=False).status == NO_MATCH
+
+
+def test_a_record_that_is_refused_does_not_stop_the_others(guest, loom_sa):
+    loom_sa("register", "tool", "--address", "192.0.2.7", "--port", "2", "--key", KEY)
+    write_services(guest, [1, 2, 3])
+    for words in "register -f services.toml", "delete tool":
+        result = loom_sa(*words.split(), "--json", check=False)
+        assert (result.status, ports(result)) == (1, [1, 3])
+        assert "01060002 at 192.0.2.7): the SA refused: permission is denied" in result.stderr
+    assert ports(loom_sa("resolve", "tool", "--json")) == [2]
+
+
+@pytest.mark.needs("sa_spare")
+def test_a_silent_sa_is_not_asked_for_each_record(guest):
+    write_services(guest, [1, 2, 3])
+    silent = "--device rxe_sa --sa 2001:db8:5a::1 --timeout 300"
+    result = guest.run(f"loom-sa delete -f services.toml {silent}", check=False)
+    assert (result.status, result.stderr.count("no answer")) == (1, 1)
+    assert "records not tried: 2" in result.stderr
+
+
+@pytest.mark.needs("ib")
+@pytest.mark.parametrize("words", ["register tool --address 192.0.2.7 --port 1", "resolve tool",
+                                   "delete tool"])
+def test_with_two_sas_it_asks_which(guest, words):
+    result = guest.run(f"loom-sa {words}", check=False)
+    assert (result.status, result.stdout) == (2, "")
+    for device in guest.env["LOOM_IB_DEV"], guest.env["LOOM_ROCE_DEV"]:
+        assert f"-d {device} -i 1" in result.stderr
+
+
+@pytest.mark.needs("ib")
+def test_ports_that_share_an_sa_need_no_choice(guest, loom_sa):
+    loom_sa("register", "tool", "--port", "1")
+    named = ["loom-sa", "resolve", "tool", "--json", "--sa", guest.env["LOOM_SA_ADDR"]]
+    assert ports(guest.run(named)) == [1]
+
+    guest.run(f"echo >{ROCE_SA}")
+    try:
+        assert guest.run("loom-sa resolve tool", check=False).status == NO_MATCH
+    finally:
+        guest.run(f"echo $LOOM_SA_ADDR >{ROCE_SA}")
+
+
+@pytest.mark.slow
+@pytest.mark.needs("sa_spare")
+def test_a_full_sa_is_listed(guest):
+    file = guest.scratch / "full.toml"
+    file.write_text("".join(f'[[service]]\nname = "full"\naddress = "::1"\nid = {number}\n'
+                            for number in range(65_536)))
+    spare = ["--device", "rxe_sa", "--sa", "2001:db8:5a::1"]
+    with guest.start(["loom-sa", "serve", *spare[:2], "-f", file]) as server:
+        server.wait_for_output("records: 65536", 300)
+        rows = guest.run(["loom-sa", "resolve", *spare], 900).stdout.splitlines()[1:]
+        assert [int(row.split()[3], 16) for row in rows] == list(range(65_536))
+        one_more = guest.run(["loom-sa", "register", "more", "--port", "1", *spare], check=False)
+        assert "out of resources" in one_more.stderr
 
 
 @pytest.mark.parametrize("words, status, message", [

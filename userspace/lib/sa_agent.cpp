@@ -60,7 +60,7 @@ Agent::Agent(const Port& port, Role role) : fd_(open_port(port)) {
   umad_reg_attr attributes{};
   attributes.mgmt_class = UMAD_CLASS_SUBN_ADM;
   attributes.mgmt_class_version = UMAD_SA_CLASS_VERSION;
-  attributes.rmpp_version = role == Role::kSegmentServer ? 0 : UMAD_RMPP_VERSION;
+  attributes.rmpp_version = role == Role::kServer ? UMAD_RMPP_VERSION : 0;
   // A server takes every method, so as to refuse those that it does not have.
   if (role != Role::kClient) std::ranges::fill(attributes.method_mask, UINT64_MAX);
 

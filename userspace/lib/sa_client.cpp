@@ -5,6 +5,7 @@
 #include <bit>
 #include <fstream>
 
+#include "loom/sa_rmpp.hpp"
 #include "loom/verbs.hpp"
 
 namespace loom::sa {
@@ -29,9 +30,15 @@ std::string describe(uint16_t status) {
   return "status " + hex(status, 4);
 }
 
-Gid kernels_server() {
+std::string roce_sa_parameter() {
   std::string address;
-  if (!(std::ifstream(kRoceSaParameter) >> address)) {
+  std::ifstream(kRoceSaParameter) >> address;
+  return address;
+}
+
+Gid kernels_server() {
+  const std::string address = roce_sa_parameter();
+  if (address.empty()) {
     throw std::runtime_error(std::string("no SA is set for RoCE: give its IPv6 address, or write "
                                          "that to ") +
                              kRoceSaParameter);
@@ -46,6 +53,15 @@ int common_prefix_bits(const Gid& a, const Gid& b) {
 }
 
 }  // namespace
+
+std::string default_sa(const Port& port) {
+  if (port.roce) return roce_sa_parameter();
+  const verbs::Context context(port.device);
+  ibv_gid subnet = context.gid(0, port.number);
+  subnet.global.interface_id = 0;
+  return "LID " + std::to_string(context.port(port.number).sm_lid) + " of subnet " +
+         format_gid(std::bit_cast<Gid>(subnet));
+}
 
 Refusal::Refusal(uint16_t status)
     : std::runtime_error("the SA refused: " + describe(status)), status_(status) {}
@@ -121,12 +137,24 @@ Mad Client::call(uint8_t method, const Record& record, uint64_t mask, uint16_t a
     throw_errno("cannot reach the SA at " + server_name_, error.code().value());
   }
 
-  // The kernel ends each request with its response or a notice. It fills in the ID's high half.
-  while (const std::optional<Mad> reply = agent_.receive(2 * timeout_)) {
-    if (static_cast<uint32_t>(be64toh(reply->header.mad_hdr.tid)) != tid_) continue;
-    if (reply->timed_out) break;
-    if (reply->status() != 0) throw Refusal(reply->status());
-    return *reply;
+  Mad reply = await_reply();
+  if (reply.status() != 0) throw Refusal(reply.status());
+  return reply;
+}
+
+Mad Client::await_reply() {
+  using Clock = std::chrono::steady_clock;
+  Reassembly reassembly(agent_, server_);
+  // The kernel ends the request in time, with the first MAD of its reply or with a notice.
+  Clock::time_point deadline = Clock::now() + 2 * timeout_;
+  for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
+    const std::optional<Mad> mad = agent_.receive(std::chrono::ceil<milliseconds>(deadline - now));
+    // The kernel fills in the high half of the ID.
+    if (!mad || static_cast<uint32_t>(be64toh(mad->header.mad_hdr.tid)) != tid_) continue;
+    if (mad->timed_out) break;
+    if (!is_segment(*mad)) return *mad;
+    if (reassembly.take(*mad)) deadline = Clock::now() + timeout_;
+    if (reassembly.is_whole()) return reassembly.release();
   }
   throw_errno("no answer from the SA at " + server_name_, ETIMEDOUT);
 }
@@ -148,9 +176,7 @@ std::vector<Record> Client::get_table(const Record& pattern, uint64_t mask) {
     Mad reply = call(UMAD_SA_METHOD_GET_TABLE, pattern, mask);
     const size_t stride = size_t{be16toh(reply.header.attr_offset)} * 8;
     // Without RMPP there is no length, and room for one record.
-    if ((reply.header.rmpp_hdr.rmpp_rtime_flags & UMAD_RMPP_FLAG_ACTIVE) == 0) {
-      reply.data.resize(std::min(stride, reply.data.size()));
-    }
+    if (!is_segment(reply)) reply.data.resize(std::min(stride, reply.data.size()));
     return unpack(reply.data, stride);
   } catch (const Refusal& refusal) {
     if (refusal.status() == sa_status(UMAD_SA_STATUS_NO_RECORDS)) return {};

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 // The calls of librdmacm that rest on WRITE_CM_EVENT.
 // Needs: roce
+#include <sys/syscall.h>
+
 #include <future>
 
 #include "client.hpp"
@@ -29,8 +31,16 @@ class Events : public testing::Test {
 
 TEST_F(Events, AWrittenEventWakesABlockedReader) {
   constexpr uint64_t kArgument = 0xfedcba9876543210;
-  auto reader = std::async(std::launch::async, [this] { return read_user_event(); });
-  ASSERT_EQ(reader.wait_for(kQuiet), std::future_status::timeout);
+  std::promise<pid_t> thread;
+  auto reader = std::async(std::launch::async, [&] {
+    thread.set_value(::gettid());
+    return read_user_event();
+  });
+  // The file names a system call only while the thread sleeps in it. librdmacm asks by write().
+  const std::string call =
+      "/proc/self/task/" + std::to_string(thread.get_future().get()) + "/syscall";
+  EXPECT_TRUE(
+      eventually([&] { return read_file(call).starts_with(std::to_string(SYS_write) + " "); }));
 
   ASSERT_THAT(rdma_write_cm_event(id.get(), RDMA_CM_EVENT_USER, -5, kArgument), Succeeds());
   EXPECT_EQ(reader.get(), std::pair(-5, kArgument));
@@ -41,7 +51,8 @@ TEST_F(Events, WrittenEventsKeepTheirOrder) {
     ASSERT_THAT(rdma_write_cm_event(id.get(), RDMA_CM_EVENT_USER, i, ~uint64_t{0} - i), Succeeds());
   }
   for (int i = 0; i < 100; ++i) EXPECT_EQ(read_user_event(), std::pair(i, ~uint64_t{0} - i));
-  EXPECT_FALSE(channel.try_next());
+  ASSERT_THAT(rdma_write_cm_event(id.get(), RDMA_CM_EVENT_USER, 100, 0), Succeeds());
+  EXPECT_EQ(read_user_event().first, 100) << "an event was repeated";
 }
 
 TEST_F(Events, RaiDnsResolvesAsynchronouslyAndConnects) {

@@ -45,9 +45,9 @@ struct Mad {
 class Agent {
  public:
   enum class Role {
-    kClient,
-    kServer,
-    kSegmentServer,  // without the kernel's RMPP: each segment and acknowledgment is a Mad
+    kClient,         // without the kernel's RMPP: each segment and acknowledgment is a Mad
+    kServer,         // with it
+    kSegmentServer,  // without it
   };
 
   Agent(const Port& port, Role role);

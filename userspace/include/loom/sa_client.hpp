@@ -11,6 +11,9 @@ namespace loom::sa {
 // Holds the address of the SA that the kernel asks on RoCE ports.
 inline constexpr const char* kRoceSaParameter = "/sys/module/loom_sa/parameters/roce_sa";
 
+// Tells apart the SAs that ports ask by default. It is empty for a RoCE port with none.
+std::string default_sa(const Port& port);
+
 class Refusal : public std::runtime_error {
  public:
   explicit Refusal(uint16_t status);
@@ -20,7 +23,8 @@ class Refusal : public std::runtime_error {
   uint16_t status_;
 };
 
-// Calls throw Refusal, or std::system_error with ETIMEDOUT if the SA is silent.
+// Calls throw Refusal, or std::system_error with ETIMEDOUT if the SA is silent for `timeout`.
+// A long reply may take any time while its segments keep coming.
 class Client {
  public:
   // InfiniBand asks the subnet manager. RoCE asks `server`, by default the one that the kernel
@@ -40,6 +44,7 @@ class Client {
            uint16_t attribute = UMAD_SA_ATTR_SERVICE_REC);
 
  private:
+  Mad await_reply();
   void locate_subnet_manager(const Port& port);
   void locate_roce_server(const Port& port, const Gid& server);
 

@@ -64,7 +64,9 @@ bool is_ipv4(const Gid& gid);
 
 // "0x" and at least `digits` digits.
 std::string hex(uint64_t value, int digits);
-// Text from the wire, made safe for a terminal: all but printable ASCII becomes \xNN.
+// Text from the wire, made safe for a terminal: what is not printable UTF-8 becomes \xNN.
 std::string printable(std::string_view text);
+// How many columns of a terminal that takes.
+size_t printed_width(std::string_view text);
 
 }  // namespace loom::sa

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <fstream>
 #include <iostream>
+#include <set>
 
 #include "loom/sa_client.hpp"
 #include "output.hpp"
@@ -14,21 +15,41 @@
 namespace loom::sa {
 namespace {
 
-Port choose_port(const Options& options, bool roce_only) {
+// The active ports that the options allow: at least one.
+std::vector<Port> allowed_ports(const Options& options, bool roce_only) {
+  std::vector<Port> ports;
   for (const Port& port : active_ports()) {
     if ((options.device.empty() || port.device == options.device) &&
         (options.ib_port == 0 || port.number == options.ib_port) && (port.roce || !roce_only)) {
-      return port;
+      ports.push_back(port);
     }
   }
+  if (!ports.empty()) return ports;
   throw std::runtime_error(
       std::string("there is no active ") + (roce_only ? "RoCE" : "InfiniBand or RoCE") + " port" +
       (options.ib_port == 0 ? "" : " " + std::to_string(options.ib_port)) +
       (options.device.empty() ? "" : " on " + printable(options.device)) + "; see `rdma link`");
 }
 
+// The first port that has an SA, provided that no other port has another.
+Port port_of_only_sa(const std::vector<Port>& ports) {
+  std::set<std::string> known;
+  const Port* chosen = &ports.front();
+  std::string choices;
+  for (const Port& port : ports) {
+    const std::string sa = default_sa(port);
+    if (sa.empty() || !known.insert(sa).second) continue;
+    if (known.size() == 1) chosen = &port;
+    choices += "\n  -d " + printable(port.device) + " -i " + std::to_string(port.number) +
+               "  for " + (port.roce ? "RoCE, at " : "InfiniBand, at ") + printable(sa);
+  }
+  if (known.size() > 1) throw std::invalid_argument("which SA is meant? Add one of:" + choices);
+  return *chosen;
+}
+
 Client connect(const Options& options) {
-  return {choose_port(options, options.server.has_value()), options.server,
+  const std::vector<Port> ports = allowed_ports(options, options.server.has_value());
+  return {options.server ? ports.front() : port_of_only_sa(ports), options.server,
           milliseconds(options.timeout_ms)};
 }
 
@@ -44,21 +65,34 @@ ExitStatus print_matches(const Options& options, std::span<const Record> records
   return kNoMatch;
 }
 
-// Prints the records that were changed, also when a later one fails.
+// Prints the records that were changed. A refusal concerns one record, so the others are still
+// tried. Any other failure would only be repeated for each of them.
 ExitStatus change_each(const Options& options, Client& client,
                        Record (Client::*change)(const Record&), std::span<const Record> records) {
   std::vector<Record> changed;
+  bool failed = false;
+  size_t left = records.size();
   for (const Record& record : records) {
+    --left;
     try {
       changed.push_back((client.*change)(record));
+    } catch (const Refusal& refusal) {
+      // Its lease may have run out, or the answer to an earlier try may have been lost.
+      const bool gone =
+          change == &Client::remove && refusal.status() == sa_status(UMAD_SA_STATUS_NO_RECORDS);
+      std::cerr << "loom-sa: " << record << ": " << (gone ? "already gone" : refusal.what())
+                << '\n';
+      failed = failed || !gone;
     } catch (const std::runtime_error& error) {
-      print(options, changed);
       std::cerr << "loom-sa: " << record << ": " << error.what() << '\n';
-      return kFailure;
+      if (left != 0) std::cerr << "loom-sa: records not tried: " << left << '\n';
+      failed = true;
+      break;
     }
   }
   print(options, changed);
-  return kSuccess;
+  if (failed) return kFailure;
+  return changed.empty() && !records.empty() ? kNoMatch : kSuccess;
 }
 
 // Returns true in the child, which has let go of the terminal and of the caller's pipes.
@@ -83,14 +117,10 @@ bool fork_daemon(const std::string& pid_file) {
 ExitStatus serve(const Options& options) {
   std::vector<Record> records;
   if (!options.file.empty()) records = read_service_file(options.file);
-  if (records.size() > Store::kMaxRecords) {
-    throw std::runtime_error("an SA holds at most " + std::to_string(Store::kMaxRecords) +
-                             " records");
-  }
   Store store;
   for (const Record& record : records) store.set(record);
 
-  const Port port = choose_port(options, true);
+  const Port port = allowed_ports(options, true).front();
   Server server(port, std::move(store), options.faults);
   std::cout << "loom-sa: serving on " << port.label() << "; records: " << records.size() << '\n'
             << std::flush;

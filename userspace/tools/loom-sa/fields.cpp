@@ -80,6 +80,10 @@ uint16_t parse_port_space(const std::string& text) {
 
 }  // namespace
 
+bool Fields::is_text(std::string_view field) {
+  return field == "name" || field == "address" || field == "port_space" || field == "key";
+}
+
 void Fields::set_single(const std::string& field, const std::string& value) {
   if (field == "name") {
     record_.name = parse_name(value);

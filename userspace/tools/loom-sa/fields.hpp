@@ -14,6 +14,8 @@ class Fields {
  public:
   // The data fields take several values, the others one.
   void set(const std::string& field, const std::vector<std::string>& values);
+  // The others are numbers, or unknown.
+  static bool is_text(std::string_view field);
   [[nodiscard]] bool has(const std::string& field) const { return given_.contains(field); }
 
   // A record that can be registered.

@@ -43,7 +43,8 @@ class CommandLine {
   void add_json(CLI::App& app) { app.add_flag("--json", options_.json, "Print JSON"); }
 
   void add_port(CLI::App& app) {
-    app.add_option("-d,--device", options_.device, "RDMA device (default: the first active one)");
+    app.add_option("-d,--device", options_.device,
+                   "RDMA device (needed where there are several SAs)");
     app.add_option("-i,--ib-port", options_.ib_port, "Port of the device")
         ->check(CLI::Range(1, 255));
   }

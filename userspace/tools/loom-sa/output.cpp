@@ -2,7 +2,6 @@
 #include "output.hpp"
 
 #include <algorithm>
-#include <iomanip>
 #include <nlohmann/json.hpp>
 #include <ostream>
 
@@ -26,11 +25,11 @@ void print_table(std::ostream& out, std::span<const Record> records) {
   std::array<size_t, std::tuple_size_v<Row> - 1> widths{};
   for (const Row& row : rows) {
     for (size_t i = 0; i < widths.size(); ++i)
-      widths.at(i) = std::max(widths.at(i), row.at(i).size());
+      widths.at(i) = std::max(widths.at(i), printed_width(row.at(i)));
   }
   for (const Row& row : rows) {
     for (size_t i = 0; i < widths.size(); ++i) {
-      out << std::left << std::setw(static_cast<int>(widths.at(i) + 2)) << row.at(i);
+      out << row.at(i) << std::string(widths.at(i) + 2 - printed_width(row.at(i)), ' ');
     }
     out << row.back() << '\n';
   }
@@ -53,7 +52,8 @@ void print_json(std::ostream& out, std::span<const Record> records) {
         {"data16", record.data16},
         {"data32", record.data32},
         {"data64", Json::array({hex(record.data64[0], 16), hex(record.data64[1], 16)})}};
-    out << separator << object.dump(-1, ' ', true, Json::error_handler_t::replace);
+    const bool escape = printable(record.name) != record.name;
+    out << separator << object.dump(-1, ' ', escape, Json::error_handler_t::replace);
     separator = ",\n  ";
   }
   out << (records.empty() ? "]\n" : "\n]\n");

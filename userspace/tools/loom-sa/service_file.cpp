@@ -37,9 +37,20 @@ std::string read_text(const std::string& path) {
   return text;
 }
 
+// The parser keeps the value of 0x10, +16 or 1_6, and not its spelling.
+bool is_plain_decimal(const toml::node& value) {
+  const auto* number = value.as_integer();
+  if (number == nullptr || number->flags() != toml::value_flags::none) return false;
+  const toml::source_region& where = value.source();
+  return where.end.column - where.begin.column == std::to_string(number->get()).size();
+}
+
 // TOML's integers end at 2^63, so a number may also be given as a string.
 std::string scalar_text(const toml::key& field, const toml::node& value) {
   if (const auto* text = value.as_string()) return text->get();
+  if (Fields::is_text(field.str()) && !is_plain_decimal(value)) {
+    throw Mistake(value.source(), printable(field.str()) + ": put it in quotes");
+  }
   if (const auto* number = value.as_integer()) return std::to_string(number->get());
   throw Mistake(value.source(), printable(field.str()) + ": expected a string or a whole number");
 }
@@ -74,6 +85,10 @@ std::vector<Record> read_services(const toml::node& services) {
   std::vector<Record> records;
   std::map<Identity, size_t> lines;
   for (const toml::node& service : *list) {
+    if (records.size() == Store::kMaxRecords) {
+      throw Mistake(service.source(), "an SA holds at most " + std::to_string(Store::kMaxRecords) +
+                                          " records, and this is one more");
+    }
     records.push_back(read_service(*service.as_table()));
     const auto [first, is_new] =
         lines.emplace(identity(records.back()), service.source().begin.line);

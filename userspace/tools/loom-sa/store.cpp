@@ -29,12 +29,20 @@ Record Store::set(const Record& record) {
                                                      : now_ + std::chrono::seconds(record.lease)};
   if (const auto held = index_.find(identity(record)); held != index_.end()) {
     check_key(held->second->record, record);
+    expiries_.erase({held->second->expiry, held->first});
     *held->second = entry;
   } else {
     if (entries_.size() == kMaxRecords) throw Refusal(sa_status(UMAD_SA_STATUS_NO_RESOURCES));
     index_.emplace(identity(record), entries_.insert(entries_.end(), entry));
   }
+  expiries_.emplace(entry.expiry, identity(record));
   return shown(entry);
+}
+
+void Store::erase(std::list<Entry>::iterator entry) {
+  expiries_.erase({entry->expiry, identity(entry->record)});
+  index_.erase(identity(entry->record));
+  entries_.erase(entry);
 }
 
 Record Store::remove(const Record& record) {
@@ -43,8 +51,7 @@ Record Store::remove(const Record& record) {
   check_key(held->second->record, record);
 
   Record removed = shown(*held->second);
-  entries_.erase(held->second);
-  index_.erase(held);
+  erase(held->second);
   return removed;
 }
 
@@ -58,11 +65,9 @@ std::vector<Record> Store::find(const Record& pattern, uint64_t mask) const {
 
 void Store::advance(Clock::time_point now) {
   now_ = now;
-  entries_.remove_if([&](const Entry& entry) {
-    if (entry.expiry > now) return false;
-    index_.erase(identity(entry.record));
-    return true;
-  });
+  while (!expiries_.empty() && expiries_.begin()->first <= now) {
+    erase(index_.at(expiries_.begin()->second));
+  }
 }
 
 }  // namespace loom::sa

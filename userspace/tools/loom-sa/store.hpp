@@ -5,6 +5,7 @@
 #include <chrono>
 #include <list>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "loom/service_record.hpp"
@@ -38,9 +39,11 @@ class Store {
   };
 
   [[nodiscard]] Record shown(const Entry& entry) const;
+  void erase(std::list<Entry>::iterator entry);
 
   std::list<Entry> entries_;
   std::map<Identity, std::list<Entry>::iterator> index_;
+  std::set<std::pair<Clock::time_point, Identity>> expiries_;
   Clock::time_point now_ = Clock::now();
 };
 
