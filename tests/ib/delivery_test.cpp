@@ -3,6 +3,7 @@
 // The fabric delivers only what cables, port states, forwarding tables and keys allow.
 #include <filesystem>
 #include <fstream>
+#include <list>
 
 #include "room.hpp"
 
@@ -19,6 +20,7 @@ constexpr size_t kMkeyViolationsLow = 45;
 constexpr uint16_t kBadValue = 0x1c;
 
 const Manager::Target kFarSparePort{{1, kFarSpareLink}, UMAD_SM_ATTR_PORT_INFO};
+const Manager::Target kSwitch{{1}, UMAD_SM_ATTR_NODE_INFO};
 
 // A port's present PortInfo, as a Set that changes at most the state.
 Manager::Data port_change(Manager& manager, const Manager::Target& port, uint8_t state = 0) {
@@ -32,15 +34,33 @@ bool datagram_crosses() {
   return Station(first_hca(), kOnSpare).reaches(Station(second_hca(), kOnSpare));
 }
 
-void expect_nothing_crosses() {
-  const Link link(both({}, kOnSpare));
-  EXPECT_EQ(link.write(), IBV_WC_RETRY_EXC_ERR);
-  EXPECT_TRUE(link.there.is_zero());
-  const Link unreliable(both({.qp = {.type = IBV_QPT_UC}}, kOnSpare));
-  EXPECT_EQ(unreliable.write(), IBV_WC_SUCCESS);
-  EXPECT_TRUE(unreliable.there.is_zero());
-  EXPECT_FALSE(datagram_crosses());
-}
+// A message of each transport, sent when this is made, while the way between the spare ports is
+// shut.
+class Probes {
+ public:
+  Probes() {
+    receiver_.qp.receive(receiver_.in.sge());
+    EXPECT_EQ(sender_.send(sender_.route(receiver_), receiver_.qp.number()), IBV_WC_SUCCESS);
+    EXPECT_EQ(unreliable_.write(), IBV_WC_SUCCESS);
+    // Last, so that the way stays shut until the others have come to their end.
+    EXPECT_EQ(reliable_.write(), IBV_WC_RETRY_EXC_ERR);
+  }
+
+  // Markers follow them, so the way must be open again.
+  void expect_lost() const {
+    EXPECT_EQ(sender_.arrivals_at(receiver_), 0);
+    unreliable_.server.qp.post(Receive{});
+    unreliable_.expect_nothing_received();
+    EXPECT_TRUE(unreliable_.there.is_zero());
+    EXPECT_TRUE(reliable_.there.is_zero());
+  }
+
+ private:
+  Station sender_{first_hca(), kOnSpare};
+  Station receiver_{second_hca(), kOnSpare};
+  Link unreliable_{both({.qp = {.type = IBV_QPT_UC}}, kOnSpare)};
+  Link reliable_{both({}, kOnSpare)};
+};
 
 uint64_t counter(const std::string& device, const std::string& name) {
   return std::stoull(read_file(sysfs(device, "ports/2/counters/" + name)));
@@ -50,16 +70,18 @@ TEST(Cable, NothingCrossesOnceEitherIsPulled) {
   for (const auto& device : {first_hca(), second_hca()}) {
     const Context context(device);
     const uint64_t downed = counter(device, "link_downed");
+    std::optional<Probes> probes;
     {
       const Undo pulled = pull_cable(device);
       EXPECT_EQ(context.await_event(IBV_EVENT_PORT_ERR).element.port_num, kSpare);
       EXPECT_EQ(context.port(kSpare).state, IBV_PORT_DOWN);
       EXPECT_EQ(read_file(sysfs(device, "ports/2/phys_state")), "2: Polling");
-      expect_nothing_crosses();
+      probes.emplace();
       EXPECT_EQ(Link().write(), IBV_WC_SUCCESS) << "on the first ports";
     }
     EXPECT_EQ(context.await_event(IBV_EVENT_PORT_ACTIVE).element.port_num, kSpare);
     EXPECT_EQ(counter(device, "link_downed"), downed + 1);
+    probes->expect_lost();
     EXPECT_TRUE(datagram_crosses());
   }
 }
@@ -69,7 +91,7 @@ TEST(Cable, AConnectionWithRetriesLeftOutlivesAPull) {
   {
     const Undo pulled = pull_cable(second_hca());
     link.client.qp.write(link.here.sge(), link.there.remote());
-    EXPECT_FALSE(link.client.send_cq.try_next(kQuiet));
+    link.expect_held(kOnSpare, IBV_WC_RETRY_EXC_ERR);
   }
   link.client.send_cq.next_ok();
   EXPECT_TRUE(link.there.holds(1));
@@ -80,21 +102,22 @@ TEST(PortState, DataWaitsUntilAManagerHasTakenEveryStep) {
   const Context far(second_hca());
   Manager manager;
   set_cable(second_hca(), false);
-  EXPECT_FALSE(manager.ask(UMAD_METHOD_GET, kFarSparePort, {}, kQuiet));
+  EXPECT_TRUE(manager.is_ignored(UMAD_METHOD_GET, kFarSparePort, kSwitch));
   set_cable(second_hca(), true);
-  EXPECT_EQ(far.port(kSpare).state, IBV_PORT_INIT);
-  expect_nothing_crosses();
+  ASSERT_TRUE(eventually([&] { return far.port(kSpare).state == IBV_PORT_INIT; }));
 
   const auto leap = port_change(manager, kFarSparePort, IBV_PORT_ACTIVE);
   EXPECT_EQ(manager.ask(UMAD_METHOD_SET, kFarSparePort, leap).value().status, kBadValue);
   const Manager::Target switch_end{{1}, UMAD_SM_ATTR_PORT_INFO, kFarSpareLink};
+  std::list<Probes> before_each_step;
   for (const auto state : {IBV_PORT_ARMED, IBV_PORT_ACTIVE}) {
-    EXPECT_FALSE(datagram_crosses());
+    before_each_step.emplace_back();
     manager.set(switch_end, port_change(manager, switch_end, state));
     manager.set(kFarSparePort, port_change(manager, kFarSparePort, state));
     EXPECT_EQ(far.port(kSpare).state, state);
   }
-  EXPECT_EQ(Link(both({}, kOnSpare)).write(), IBV_WC_SUCCESS);
+  for (const Probes& probes : before_each_step) probes.expect_lost();
+  EXPECT_EQ(Link(both({}, kPatientOnSpare)).write(), IBV_WC_SUCCESS);
 }
 
 TEST(Forwarding, NeedsTheRightEntryAndRcAlsoOneForTheWayBack) {
@@ -105,8 +128,12 @@ TEST(Forwarding, NeedsTheRightEntryAndRcAlsoOneForTheWayBack) {
     return manager.patch({{1}, UMAD_SM_ATTR_LINEAR_FT, lid / 64U}, lid % 64, exit);
   };
   for (const uint8_t exit : {uint8_t{0xff}, uint8_t{3}}) {
-    const Undo wrong = reroute(second_hca(), exit);
-    expect_nothing_crosses();
+    std::optional<Probes> probes;
+    {
+      const Undo wrong = reroute(second_hca(), exit);
+      probes.emplace();
+    }
+    probes->expect_lost();
   }
   const Undo no_way_back = reroute(first_hca(), 0xff);
   EXPECT_TRUE(datagram_crosses());
@@ -133,11 +160,7 @@ TEST(Multicast, ReachesAttachedQpsOnThePortsThatTheSwitchNames) {
     for (const Station* station : all) station->qp.receive(station->in.sge());
     sender.send(route, 0xffffff);
     std::string heard;
-    for (const Station* station : all) {
-      int times = 0;
-      while (station->recv_cq.poll()) ++times;
-      heard += std::to_string(times);
-    }
+    for (const Station* station : all) heard += std::to_string(sender.arrivals_at(*station));
     return heard;
   };
 
@@ -183,12 +206,21 @@ TEST(Partitions, OnlyMembersTalkAndOneMustBeAFullMember) {
       {0x8011, 0x0011, true}, {0x0012, 0x0012, false}, {0x8011, 0xffff, false}};
   for (const auto& [near_key, far_key, talk] : cases) {
     SCOPED_TRACE(testing::Message() << std::hex << near_key << " to " << far_key);
-    ManualPairOptions options = both({}, kOnSpare);
+    ManualPairOptions options = both({}, talk ? kPatientOnSpare : kOnSpare);
     options.client_settings.pkey_index = pkey_index(near, near_key).value();
     options.server_settings.pkey_index = pkey_index(far, far_key).value();
     const uint32_t violations = far.port(kSpare).bad_pkey_cntr;
     const Station sender(first_hca(), options.client_settings);
-    EXPECT_EQ(sender.reaches(Station(second_hca(), options.server_settings)), talk);
+    const Station receiver(second_hca(), options.server_settings);
+    if (talk) {
+      EXPECT_TRUE(sender.reaches(receiver));
+    } else {
+      // No marker could get in either, but the port counts the datagram when it drops it.
+      receiver.qp.receive(receiver.in.sge());
+      EXPECT_EQ(sender.send(sender.route(receiver), receiver.qp.number()), IBV_WC_SUCCESS);
+      EXPECT_TRUE(eventually([&] { return far.port(kSpare).bad_pkey_cntr != violations; }));
+      EXPECT_FALSE(receiver.recv_cq.poll());
+    }
     EXPECT_EQ(far.port(kSpare).bad_pkey_cntr, violations + (talk ? 0 : 1));
     EXPECT_EQ(Link(options).write(), talk ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR);
   }
@@ -206,7 +238,7 @@ TEST(Guids, AnAliasBecomesAGidThatCanBeReached) {
   EXPECT_EQ(be64toh(route.grh.dgid.global.interface_id), 0x77u);
   receiver.qp.receive(receiver.in.sge());
   sender.send(route, receiver.qp.number());
-  EXPECT_TRUE(receiver.recv_cq.poll());
+  EXPECT_EQ(receiver.recv_cq.next_ok().wc_flags, IBV_WC_GRH);
 }
 
 TEST(ManagementKey, ShutsOutOtherManagersUntilItsLeaseEnds) {
@@ -221,8 +253,8 @@ TEST(ManagementKey, ShutsOutOtherManagersUntilItsLeaseEnds) {
   locked[kProtection] |= 2 << 6;
   manager.set(kFarSparePort, locked);
 
-  EXPECT_FALSE(manager.ask(UMAD_METHOD_GET, kFarSparePort, {}, kQuiet));
-  EXPECT_FALSE(manager.ask(UMAD_METHOD_SET, kFarSparePort, open, kQuiet));
+  EXPECT_TRUE(manager.is_ignored(UMAD_METHOD_GET, kFarSparePort, with_key));
+  EXPECT_TRUE(manager.is_ignored(UMAD_METHOD_SET, kFarSparePort, with_key, open));
   EXPECT_EQ(manager.get(with_key)[kMkeyViolationsLow], 2);
   locked[kLeaseLow] = 1;
   manager.set(with_key, locked);
@@ -241,13 +273,15 @@ TEST(Smp, WhatDoesNotExistIsRefusedOrDropped) {
   EXPECT_EQ(status({{1}, UMAD_SM_ATTR_LINEAR_FT, 768}), kBadValue);
   EXPECT_EQ(status({{1}, UMAD_SM_ATTR_MCAST_FT, 32}), kBadValue);
   EXPECT_EQ(status({{1, 3}, UMAD_SM_ATTR_SWITCH_INFO}), UMAD_STATUS_ATTR_NOT_SUPPORTED);
-  EXPECT_FALSE(manager.ask(UMAD_METHOD_GET, {{1, 5}, UMAD_SM_ATTR_NODE_INFO}, {}, kQuiet));
-  EXPECT_FALSE(manager.ask(UMAD_METHOD_GET, {{1, 3, 2}, UMAD_SM_ATTR_NODE_INFO}, {}, kQuiet));
+  EXPECT_FALSE(manager.is_ignored(UMAD_METHOD_GET, {{1}, UMAD_SM_ATTR_SWITCH_INFO}, kSwitch));
+  EXPECT_TRUE(manager.is_ignored(UMAD_METHOD_GET, {{1, 5}, UMAD_SM_ATTR_NODE_INFO}, kSwitch));
+  EXPECT_TRUE(manager.is_ignored(UMAD_METHOD_GET, {{1, 3, 2}, UMAD_SM_ATTR_NODE_INFO},
+                                 {{1, 3}, UMAD_SM_ATTR_NODE_INFO}));
 }
 
 TEST(Counters, ShowAWriteAtBothEnds) {
   constexpr uint64_t kPackets = 1024;  // of 1,024 bytes, and 24 of headers
-  const Link link(both({}, kOnSpare), kPackets * 1024);
+  const Link link(both({}, kPatientOnSpare), kPackets * 1024);
   const std::tuple<std::string, std::string, uint64_t> expected[] = {
       {first_hca(), "port_xmit_packets", kPackets},
       {second_hca(), "port_rcv_packets", kPackets},

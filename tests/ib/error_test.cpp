@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 // Needs: ib
 // Each way in which a request fails, by mistake or by a fault control, and what both ends see.
+// tests/verbs has the failures that every link shares.
 #include "links.hpp"
 
 namespace loom::test {
 namespace {
-
-constexpr ibv_wr_opcode kRemoteOpcodes[] = {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM,
-                                            IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD};
 
 // The server refuses the request, says why, and neither end's memory changes.
 void expect_refusal(const Link& link, const Send& request, ibv_wc_status status) {
@@ -23,44 +21,12 @@ void expect_refusal(const Link& link, const Send& request, ibv_wc_status status)
   EXPECT_TRUE(link.here.holds(1));
 }
 
-TEST(RemoteAccess, AWrongOrDeadKeyIsRefused) {
-  for (const auto opcode : kRemoteOpcodes) {
-    Link link;
-    Send request = link.request(opcode, 8);
-    if (opcode == IBV_WR_RDMA_READ) {
-      Buffer gone(link.server.pd, kPage);
-      gone.deregister();
-      request.remote = gone.remote();
-    } else {
-      request.remote.key ^= 1;
-    }
-    expect_refusal(link, request, IBV_WC_REM_ACCESS_ERR);
-  }
-}
-
-TEST(RemoteAccess, ARegionOfAnotherDomainIsRefused) {
-  for (const auto opcode : kRemoteOpcodes) {
-    const Link link;
-    const Pd other(link.server.context);
-    const Buffer foreign(other, kPage, kFullAccess);
-    Send request = link.request(opcode, 8);
-    request.remote = foreign.remote();
-    expect_refusal(link, request, IBV_WC_REM_ACCESS_ERR);
-  }
-}
-
-TEST(RemoteAccess, EachOperationNeedsItsRightOnTheRegionAndOnTheQp) {
+TEST(RemoteAccess, EachOperationNeedsItsRightOnTheQp) {
   const std::pair<ibv_wr_opcode, int> rights[] = {
       {IBV_WR_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE},
       {IBV_WR_RDMA_READ, IBV_ACCESS_REMOTE_READ},
       {IBV_WR_ATOMIC_CMP_AND_SWP, IBV_ACCESS_REMOTE_ATOMIC}};
   for (const auto& [opcode, right] : rights) {
-    const Link link;
-    const Buffer guarded(link.server.pd, kPage, kFullAccess & ~right);
-    Send request = link.request(opcode, 8);
-    request.remote = guarded.remote();
-    expect_refusal(link, request, IBV_WC_REM_ACCESS_ERR);
-
     const Link closed({.server_settings = {.access = kFullAccess & ~right}});
     expect_refusal(closed, closed.request(opcode, 8), IBV_WC_REM_INV_REQ_ERR);
   }
@@ -98,23 +64,6 @@ TEST(InvalidRequest, PacketsLargerThanTheRespondersMtu) {
   expect_refusal(link, link.request(IBV_WR_RDMA_WRITE, 1025), IBV_WC_REM_INV_REQ_ERR);
 }
 
-TEST(Receive, OneByteTooShortIsALengthError) {
-  const Link link;
-  link.server.qp.receive(link.there.sge(0, 99));
-  EXPECT_EQ(link.outcome(link.request(IBV_WR_SEND, 100)), IBV_WC_REM_INV_REQ_ERR);
-  EXPECT_EQ(link.server.recv_cq.next().status, IBV_WC_LOC_LEN_ERR);
-  EXPECT_TRUE(link.there.is_zero(99));
-}
-
-TEST(Receive, IntoReadOnlyMemoryIsAProtectionError) {
-  const Link link;
-  const Buffer read_only(link.server.pd, kPage, 0);
-  link.server.qp.receive(read_only.sge());
-  EXPECT_EQ(link.outcome(link.request(IBV_WR_SEND)), IBV_WC_REM_OP_ERR);
-  EXPECT_EQ(link.server.recv_cq.next().status, IBV_WC_LOC_PROT_ERR);
-  EXPECT_TRUE(read_only.is_zero());
-}
-
 TEST(Receive, APeerCannotInvalidateAProgramsRegion) {
   const Link link;
   link.server.qp.receive(link.there.sge());
@@ -131,20 +80,16 @@ TEST(LocalAccess, ABadListFailsWithoutDisturbingThePeer) {
     Send request{.local = {link.here.sge(bad_key ? 0 : 1, kPage)}};
     request.local[0].lkey ^= bad_key ? 1 : 0;
     EXPECT_EQ(link.outcome(request), IBV_WC_LOC_PROT_ERR);
-    EXPECT_FALSE(link.server.recv_cq.poll());
+    link.client.qp.move_to(IBV_QPS_RESET);
+    link.client.qp.bring_up(route_to(link.server.context), link.server.qp.number());
+    link.expect_nothing_received();
     EXPECT_EQ(link.server.qp.state(), IBV_QPS_RTS);
   }
 }
 
-TEST(LocalAccess, AReadNeedsWritableMemoryAndAnAtomicEightBytes) {
+TEST(LocalAccess, AnAtomicNeedsEightBytes) {
   const Link link;
-  const Buffer read_only(link.client.pd, kPage, 0);
-  Send request = link.request(IBV_WR_RDMA_READ);
-  request.local = {read_only.sge()};
-  EXPECT_EQ(link.outcome(request), IBV_WC_LOC_PROT_ERR);
-
-  const Link other;
-  EXPECT_EQ(other.outcome(other.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 7)), IBV_WC_LOC_LEN_ERR);
+  EXPECT_EQ(link.outcome(link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 7)), IBV_WC_LOC_LEN_ERR);
 }
 
 TEST(LocalAccess, AMessageOverTwoGibIsALengthError) {
@@ -181,6 +126,7 @@ TEST(Retries, AWrongSequenceNumberOrSenderGetsNoAnswer) {
   stranger.bring_up(route_to(taken.server.context), taken.server.qp.number(), kImpatient);
   stranger.write(taken.here.sge(), taken.there.remote());
   EXPECT_EQ(taken.client.send_cq.next().status, IBV_WC_RETRY_EXC_ERR);
+  EXPECT_EQ(taken.outcome({.opcode = IBV_WR_RDMA_WRITE}), IBV_WC_SUCCESS);  // an empty marker
   EXPECT_TRUE(taken.there.is_zero());
 }
 
@@ -197,8 +143,11 @@ TEST(Flush, EveryRequestCompletesOnceAndInOrder) {
       EXPECT_EQ(flushed.wr_id, id);
       EXPECT_EQ(flushed.status, IBV_WC_WR_FLUSH_ERR);
     }
-    EXPECT_FALSE(cq->try_next(kQuiet));
   }
+  link.client.qp.post(Send{.id = 6});
+  link.client.qp.post(Receive{.id = 6});
+  EXPECT_EQ(link.client.send_cq.next().wr_id, 6u);
+  EXPECT_EQ(link.client.recv_cq.next().wr_id, 6u);
 }
 
 void control(const std::string& file, const std::string& text) {
@@ -245,8 +194,11 @@ TEST(Faults, AStalledQpLosesNothing) {
   const std::string qpn = std::to_string(link.client.qp.number());
   control("fault_stall_qp", qpn + " 1");
   link.client.qp.write(link.here.sge(), link.there.remote());
-  EXPECT_FALSE(link.client.send_cq.try_next(kQuiet));
-  EXPECT_TRUE(link.there.is_zero());
+  link.expect_held();
+  // Nor does it run out of retries, in the time that a QP with no peer takes to.
+  Link orphan(both({}, kImpatient));
+  orphan.server.qp.reset();
+  EXPECT_EQ(orphan.write(), IBV_WC_RETRY_EXC_ERR);
   control("fault_stall_qp", qpn + " 0");
   link.client.send_cq.next_ok();
   EXPECT_TRUE(link.there.holds(1));

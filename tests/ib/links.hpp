@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 // Queue pairs on the two HCAs of the software fabric.
+//
+// Delivery may take any time, so an empty queue says nothing by itself. To show that something did
+// not happen, a test sends a marker behind it, and waits for that.
 #pragma once
+
+#include <endian.h>
 
 #include <loom/pair.hpp>
 
@@ -27,6 +32,16 @@ inline ManualPairOptions both(const EndpointOptions& options, const QpSettings& 
   return {options, options, settings, settings};
 }
 
+// The type of the next asynchronous event, which is SQ_DRAINED if no other is on its way. That is
+// the marker, and it leaves the QP in SQD.
+inline ibv_event_type next_event_or_drain(const Endpoint& end) {
+  ibv_qp_attr drain{};
+  drain.qp_state = IBV_QPS_SQD;
+  drain.en_sqd_async_notify = 1;
+  end.qp.modify(drain, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY);
+  return end.context.next_event().event_type;
+}
+
 // The client is on the first HCA and the server on the second. `here` begins with pattern 1.
 struct Link : ManualPair {
   explicit Link(const ManualPairOptions& options = {}, size_t size = kPage)
@@ -45,6 +60,20 @@ struct Link : ManualPair {
     return {.opcode = opcode, .local = {here.sge(0, length)}, .remote = there.remote()};
   }
   [[nodiscard]] ibv_wc_status write() const { return outcome(request(IBV_WR_RDMA_WRITE)); }
+
+  // The server has posted a receive. A SEND must be the first to use it.
+  void expect_nothing_received() const {
+    constexpr uint32_t kMarker = 0x6d61726b;
+    EXPECT_EQ(outcome({.opcode = IBV_WR_SEND_WITH_IMM, .immediate = kMarker}), IBV_WC_SUCCESS);
+    EXPECT_EQ(server.recv_cq.next_ok().imm_data, htobe32(kMarker));
+  }
+  // Nothing can pass a request that waits, so the marker goes over another connection between the
+  // same ports. It ends with `marker` while the client's requests have had no effect.
+  void expect_held(const QpSettings& settings = {}, ibv_wc_status marker = IBV_WC_SUCCESS) const {
+    EXPECT_EQ(Link(both({}, settings)).write(), marker);
+    EXPECT_FALSE(client.send_cq.poll());
+    EXPECT_TRUE(there.is_zero());
+  }
 
   Buffer here;
   Buffer there;
@@ -71,11 +100,22 @@ struct Station : Endpoint {
   [[nodiscard]] ibv_ah_attr route(const Station& to) const {
     return route_to(to.context, to.port, port);
   }
-  // The fabric has delivered or dropped a datagram by the time that its send completes.
+  // For a datagram that should arrive. One that does not takes the whole deadline.
   [[nodiscard]] bool reaches(const Station& to, uint32_t qkey = kQkey) const {
     to.qp.receive(to.in.sge());
     EXPECT_EQ(send(route(to), to.qp.number(), 64, qkey), IBV_WC_SUCCESS);
-    return to.recv_cq.poll().has_value();
+    const auto received = to.recv_cq.try_next(kDeadline);
+    return received && received->status == IBV_WC_SUCCESS && received->byte_len == kGrh + 64;
+  }
+  // How many datagrams `to` gets ahead of an empty one that is sent now.
+  [[nodiscard]] int arrivals_at(const Station& to) const {
+    to.qp.receive(to.in.sge());
+    const Ah ah(pd, route(to));
+    qp.post(Send{.ah = ah.get(), .remote_qpn = to.qp.number(), .qkey = kQkey});
+    send_cq.next_ok();
+    int count = 0;
+    while (to.recv_cq.next_ok().byte_len != kGrh) ++count;
+    return count;
   }
 
   uint8_t port;

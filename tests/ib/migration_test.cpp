@@ -32,6 +32,13 @@ struct Migration : testing::Test {
   void arm(uint8_t port = 1) const {
     load_alternate(link.client, link.server, port, port);
     load_alternate(link.server, link.client, port, port);
+    await_armed();
+  }
+
+  void await_armed() const {
+    for (const Endpoint* end : {&link.client, &link.server}) {
+      EXPECT_TRUE(eventually([&] { return migration(*end) == IBV_MIG_ARMED; }));
+    }
   }
 
   void expect_both_on(uint8_t port) const {
@@ -52,8 +59,7 @@ TEST_F(Migration, ArmsOnlyWhenBothEndsHaveAnAlternate) {
   EXPECT_EQ(link.write(), IBV_WC_SUCCESS);
   EXPECT_EQ(migration(link.client), IBV_MIG_REARM);
   load_alternate(link.server, link.client);
-  EXPECT_EQ(migration(link.client), IBV_MIG_ARMED);
-  EXPECT_EQ(migration(link.server), IBV_MIG_ARMED);
+  await_armed();
 }
 
 TEST_F(Migration, AQpThatIsNotArmedFailsWithItsCable) {
@@ -81,11 +87,12 @@ TEST_F(Migration, DoesNotArmAgainWhileThePeerIsOnTheOldPath) {
 TEST_F(Migration, AlternatesThatDisagreeAreReported) {
   load_alternate(link.client, link.server, 1, 1);
   load_alternate(link.server, link.client, kSpare, 1);
+  await_armed();
   EXPECT_EQ(request_state(link.client, IBV_MIG_MIGRATED), 0);
   EXPECT_EQ(link.write(), IBV_WC_RETRY_EXC_ERR);
   link.server.context.await_event(IBV_EVENT_PATH_MIG_ERR);
-  EXPECT_FALSE(link.server.context.try_next_event()) << "the retry was reported too";
   EXPECT_EQ(migration(link.server), IBV_MIG_ARMED);
+  EXPECT_EQ(next_event_or_drain(link.server), IBV_EVENT_SQ_DRAINED) << "the retry was reported too";
 }
 
 // Numbered messages, eight in flight. `halfway` runs when half have arrived.
@@ -110,7 +117,9 @@ void stream(const Endpoint& from, const Endpoint& to, const std::function<void()
     to.qp.receive(in.sge(slot, kSize));
   }
   to.qp.receive(in.sge());
-  EXPECT_FALSE(to.recv_cq.try_next(kQuiet)) << "a message was repeated";
+  from.qp.post(Send{.opcode = IBV_WR_SEND_WITH_IMM, .immediate = kMessages});
+  EXPECT_EQ(be32toh(to.recv_cq.next_ok().imm_data), kMessages) << "a message was repeated";
+  from.send_cq.next_ok();
 }
 
 TEST_F(Migration, APulledCableLosesAndRepeatsNothingInEitherDirection) {

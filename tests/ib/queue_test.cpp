@@ -2,9 +2,10 @@
 // Needs: ib
 // QP states, completion queues, shared receive queues, datagrams, and the limits of each.
 #include <arpa/inet.h>
-#include <list>
 
 #include <cstring>
+#include <list>
+#include <semaphore>
 #include <thread>
 
 #include "links.hpp"
@@ -25,9 +26,15 @@ TEST(States, PostingNeedsTheRightOne) {
 
 TEST(Provider, OneCallCarriesAtMost64KiB) {
   const Endpoint end(first_hca());
+  end.qp.to_init();
+  end.qp.post(Receive{.id = 7});
+  end.recv_cq.arm();
+  end.qp.move_to(IBV_QPS_ERR);
+  ASSERT_TRUE(end.recv_cq.notified());
   std::vector<ibv_wc> room(1366);
-  EXPECT_EQ(ibv_poll_cq(end.send_cq.get(), 1365, room.data()), 0);
-  EXPECT_LT(ibv_poll_cq(end.send_cq.get(), 1366, room.data()), 0);
+  EXPECT_LT(ibv_poll_cq(end.recv_cq.get(), 1366, room.data()), 0);
+  ASSERT_EQ(ibv_poll_cq(end.recv_cq.get(), 1365, room.data()), 1);
+  EXPECT_EQ(room[0].wr_id, 7u);
 }
 
 TEST(States, ABadAttributeChangesNothing) {
@@ -54,29 +61,29 @@ TEST(States, ABadAttributeChangesNothing) {
 
 TEST(States, SqdHoldsSendsUntilRts) {
   const Link link;
-  ibv_qp_attr drain{};
-  drain.qp_state = IBV_QPS_SQD;
-  drain.en_sqd_async_notify = 1;
-  link.client.qp.modify(drain, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY);
-  link.client.context.await_event(IBV_EVENT_SQ_DRAINED);
+  ASSERT_EQ(next_event_or_drain(link.client), IBV_EVENT_SQ_DRAINED);
   link.client.qp.write(link.here.sge(), link.there.remote());
-  EXPECT_FALSE(link.client.send_cq.try_next(kQuiet));
+  link.expect_held();
   link.client.qp.move_to(IBV_QPS_RTS);
   link.client.send_cq.next_ok();
+  EXPECT_TRUE(link.there.holds(1));
 }
 
 TEST(States, ResetForgetsRequestsAndCompletions) {
   const Link link;
-  link.client.qp.write(link.here.sge(), link.there.remote());
-  link.client.qp.send(link.here.sge());
+  link.client.send_cq.arm();
+  link.client.qp.write(link.here.sge(), link.there.remote(), 1);
+  ASSERT_TRUE(link.client.send_cq.notified());
+  link.client.qp.send(link.here.sge(), 2);
   for (const auto& [end, peer] :
        {std::pair{&link.client, &link.server}, std::pair{&link.server, &link.client}}) {
     end->qp.move_to(IBV_QPS_RESET);
     end->qp.bring_up(route_to(peer->context), peer->qp.number());
   }
   link.server.qp.receive(link.there.sge());
-  EXPECT_FALSE(link.client.send_cq.try_next(kQuiet));
-  EXPECT_EQ(link.write(), IBV_WC_SUCCESS);
+  link.client.qp.write(link.here.sge(), link.there.remote(), 3);
+  EXPECT_EQ(link.client.send_cq.next_ok().wr_id, 3u);
+  link.expect_nothing_received();
 }
 
 TEST(Limits, CreationStopsExactlyAtWhatIsAdvertised) {
@@ -159,12 +166,18 @@ TEST(Cq, ResizingKeepsWhatItHolds) {
   const Link link({.client = {.cq_depth = 3}});
   const Cq& cq = link.client.send_cq;
   EXPECT_EQ(link.write(), IBV_WC_SUCCESS);  // so that the ring wraps
-  link.client.qp.move_to(IBV_QPS_ERR);
-  for (uint64_t id = 0; id < 3; ++id) link.client.qp.post(Send{.id = id});
+  for (uint64_t id = 0; id < 3; ++id)
+    link.client.qp.post(Send{.id = id, .opcode = IBV_WR_RDMA_WRITE});
+  // The data of a READ behind them shows that they have completed, and takes nothing from the CQ.
+  link.there.fill(2);
+  Send marker = link.request(IBV_WR_RDMA_READ);
+  marker.flags = 0;
+  link.client.qp.post(marker);
+  ASSERT_TRUE(eventually([&] { return link.here.holds(2); }));
   EXPECT_EQ(ibv_resize_cq(cq.get(), 2), EINVAL);
   ASSERT_EQ(ibv_resize_cq(cq.get(), 4), 0);
-  link.client.qp.post(Send{.id = 3});
-  for (uint64_t id = 0; id < 4; ++id) EXPECT_EQ(cq.next().wr_id, id);
+  link.client.qp.post(Send{.id = 3, .opcode = IBV_WR_RDMA_WRITE});
+  for (uint64_t id = 0; id < 4; ++id) EXPECT_EQ(cq.next_ok().wr_id, id);
 }
 
 TEST(Cq, ADestroyedQpTakesOnlyItsOwnCompletions) {
@@ -173,28 +186,42 @@ TEST(Cq, ADestroyedQpTakesOnlyItsOwnCompletions) {
   for (const Qp* qp : {&std::as_const(doomed), &end.qp}) {
     qp->to_init();
     qp->post(Receive{});
+    end.recv_cq.arm();
     qp->move_to(IBV_QPS_ERR);
+    ASSERT_TRUE(end.recv_cq.notified());
   }
   doomed.reset();
   EXPECT_EQ(end.recv_cq.next().qp_num, end.qp.number());
-  EXPECT_FALSE(end.recv_cq.poll());
+  end.qp.post(Receive{.id = 1});
+  EXPECT_EQ(end.recv_cq.next().wr_id, 1u);
 }
 
 TEST(Cq, PollingMayRaceTheDestructionOfAQp) {
   const Endpoint end(first_hca());
+  constexpr uint32_t kDepth = 64;
+  std::counting_semaphore<> polling(0);
+  std::atomic<uint64_t> polls = 0;
+  // A request's id is its place in the queue, above the number of its QP.
   const std::jthread poller([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) {
-      // Freed memory is poisoned in the guest, and would not read as a QP number.
+    for (; !stop.stop_requested(); ++polls) {
       if (const auto wc = end.recv_cq.poll()) {
-        EXPECT_LT(wc->qp_num, 1u << 24);
+        // Freed memory is poisoned in the guest, and would not read as that number.
+        EXPECT_EQ(wc->qp_num, static_cast<uint32_t>(wc->wr_id));
+        if (wc->wr_id >> 32 == 0) polling.release();
       }
     }
   });
   for (int i = 0; i < 200; ++i) {
-    const Qp qp(end.pd, end.send_cq, end.recv_cq);
+    Qp qp(end.pd, end.send_cq, end.recv_cq, {.recv_depth = kDepth});
     qp.to_init();
-    for (int j = 0; j < 8; ++j) qp.post(Receive{});
+    for (uint64_t j = 0; j < kDepth; ++j) qp.post(Receive{.id = j << 32 | qp.number()});
     qp.move_to(IBV_QPS_ERR);
+    // The QP goes as soon as the poller has begun on its completions.
+    ASSERT_TRUE(polling.try_acquire_for(kDeadline));
+    qp.reset();
+    // A poll that is still under way when the next QP is made may give that one's number.
+    const uint64_t under_way = polls;
+    ASSERT_TRUE(eventually([&] { return polls > under_way; }));
   }
 }
 
@@ -215,10 +242,12 @@ TEST(Srq, ServesSeveralQpsInOrderAndReportsItsLimitOnce) {
     const ibv_wc received = server.recv_cq.next_ok();
     EXPECT_EQ(received.wr_id, id);
     EXPECT_EQ(received.qp_num, (id % 2 != 0 ? far : server.qp).number());
-    const auto event = server.context.try_next_event();
-    EXPECT_EQ(event && event->event_type == IBV_EVENT_SRQ_LIMIT_REACHED, id == 2);
+    if (id == 2) {
+      EXPECT_EQ(server.context.next_event().event_type, IBV_EVENT_SRQ_LIMIT_REACHED);
+    }
+    EXPECT_EQ(server.srq.query().srq_limit, id < 2 ? 2u : 0u);
   }
-  EXPECT_EQ(server.srq.query().srq_limit, 0u);
+  EXPECT_EQ(next_event_or_drain(server), IBV_EVENT_SQ_DRAINED);
 }
 
 TEST(Srq, KeepsItsRequestsWhenAQpFailsAndWhenItIsResized) {
@@ -227,6 +256,7 @@ TEST(Srq, KeepsItsRequestsWhenAQpFailsAndWhenItIsResized) {
   server.srq.receive(link.there.sge(), 1);
   server.srq.receive(link.there.sge(), 2);
   server.qp.move_to(IBV_QPS_ERR);
+  // This event comes behind the QP's last completion.
   server.context.await_event(IBV_EVENT_QP_LAST_WQE_REACHED);
   EXPECT_FALSE(server.recv_cq.poll());
 
@@ -279,7 +309,7 @@ TEST_F(Ud, AGrhArrivesWholeAndMustNameThePort) {
   route.grh.traffic_class = 0xab;
   route.grh.dgid.raw[15] ^= 0x40;
   sender.send(route, receiver.qp.number());
-  EXPECT_FALSE(receiver.recv_cq.poll());
+  EXPECT_EQ(sender.arrivals_at(receiver), 0);
 
   route.grh.dgid.raw[15] ^= 0x40;
   sender.send(route, receiver.qp.number());
@@ -293,22 +323,30 @@ TEST_F(Ud, AGrhArrivesWholeAndMustNameThePort) {
 
 TEST_F(Ud, AWrongQkeyIsDroppedAndCounted) {
   const uint32_t before = receiver.context.port().qkey_viol_cntr;
-  EXPECT_FALSE(sender.reaches(receiver, kQkey + 1));
+  receiver.qp.receive(receiver.in.sge());
+  EXPECT_EQ(sender.send(sender.route(receiver), receiver.qp.number(), 64, kQkey + 1),
+            IBV_WC_SUCCESS);
+  EXPECT_EQ(sender.arrivals_at(receiver), 0);
   EXPECT_EQ(receiver.context.port().qkey_viol_cntr, before + 1);
   EXPECT_TRUE(sender.reaches(receiver, 0x80000000));  // stands for the sender's own
 }
 
 TEST_F(Ud, AQpHearsOnlyItsOwnPortAndOnlyWithAReceive) {
+  // Each datagram has met its fate once another QP on the same port has heard a later one.
   sender.send(sender.route(receiver), receiver.qp.number());
+  EXPECT_TRUE(sender.reaches(Station(second_hca())));
   receiver.qp.receive(receiver.in.sge());
   sender.send(route_to(receiver.context, 2), receiver.qp.number());
-  EXPECT_FALSE(receiver.recv_cq.try_next(kQuiet));
+  EXPECT_TRUE(sender.reaches(Station(second_hca(), {.port = 2})));
+  EXPECT_EQ(sender.arrivals_at(receiver), 0);
   EXPECT_TRUE(sender.reaches(receiver));
 }
 
 TEST_F(Ud, OneByteOverTheMtuStopsOnlyTheSendQueue) {
   const ibv_ah_attr route = sender.route(receiver);
+  receiver.qp.receive(receiver.in.sge());
   EXPECT_EQ(sender.send(route, receiver.qp.number(), 4096), IBV_WC_SUCCESS);
+  EXPECT_EQ(receiver.recv_cq.next_ok().byte_len, kGrh + 4096);
   EXPECT_EQ(sender.send(route, receiver.qp.number(), 4097), IBV_WC_LOC_LEN_ERR);
   EXPECT_EQ(sender.qp.state(), IBV_QPS_SQE);
   EXPECT_EQ(sender.send(route, receiver.qp.number()), IBV_WC_WR_FLUSH_ERR);
@@ -328,7 +366,8 @@ TEST_F(Ud, ASendersBadMemoryCostsTheReceiverNothing) {
   receiver.qp.receive(receiver.in.sge());
   sender.out.deregister();
   EXPECT_EQ(sender.send(sender.route(receiver), receiver.qp.number()), IBV_WC_LOC_PROT_ERR);
-  EXPECT_FALSE(receiver.recv_cq.poll());
+  sender.qp.move_to(IBV_QPS_RTS);
+  EXPECT_EQ(sender.arrivals_at(receiver), 0);
 }
 
 TEST_F(Ud, EachOfManyQpsGetsItsOwnAndADestroyedOneNothing) {
@@ -345,7 +384,7 @@ TEST_F(Ud, EachOfManyQpsGetsItsOwnAndADestroyedOneNothing) {
   const Station& heir = many.emplace_back(second_hca());
   heir.qp.receive(heir.in.sge());
   EXPECT_EQ(sender.send(sender.route(heir), gone), IBV_WC_SUCCESS);
-  EXPECT_FALSE(heir.recv_cq.poll());
+  EXPECT_EQ(sender.arrivals_at(heir), 0);
 }
 
 TEST_F(Ud, AnAddressHandleOfAnotherDomainIsRefused) {

@@ -18,6 +18,8 @@ namespace loom::test {
 inline constexpr uint8_t kSpare = 2;
 // The switch port that the second HCA's spare port is on.
 inline constexpr uint8_t kFarSpareLink = 4;
+// For what should arrive, however slowly, and for what should soon run out of retries.
+inline constexpr QpSettings kPatientOnSpare{.port = kSpare};
 inline constexpr QpSettings kOnSpare{.port = kSpare, .timeout = 10, .retry_count = 1};
 
 class Undo {
@@ -86,31 +88,22 @@ class Manager {
   // Empty if nothing answers.
   std::optional<Answer> ask(uint8_t method, const Target& target, const Data& data = {},
                             Timeout timeout = kDeadline) {
-    std::vector<uint8_t> buffer(umad_size() + sizeof(umad_smp));
-    auto& smp = *static_cast<umad_smp*>(umad_get_mad(buffer.data()));
-    smp.base_version = smp.class_version = 1;
-    smp.mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE;
-    smp.method = method;
-    smp.tid = htobe64(++tid_);
-    smp.attr_id = htobe16(target.attribute);
-    smp.attr_mod = htobe32(target.modifier);
-    smp.mkey = htobe64(target.mkey);
-    smp.dr_slid = smp.dr_dlid = 0xffff;
-    smp.hop_cnt = static_cast<uint8_t>(target.path.size());
-    std::ranges::copy(target.path, smp.initial_path + 1);
-    std::ranges::copy(data, smp.data);
-    umad_set_addr(buffer.data(), 0xffff, 0, 0, 0);
-
-    int size = sizeof(smp);
-    if (umad_send(port_, agent_, buffer.data(), size, static_cast<int>(timeout.count()), 0) < 0 ||
-        umad_recv(port_, buffer.data(), &size, -1) < 0) {
-      throw_errno("exchanging an SMP");
+    const uint32_t tid = post(method, target, data, timeout);
+    for (;;) {
+      if (const Outcome outcome = next_outcome(); outcome.tid == tid) return outcome.answer;
     }
-    if (umad_status(buffer.data()) != 0) return {};
-    Answer answer{.status = static_cast<uint16_t>(be16toh(smp.status) & ~UMAD_SMP_DIRECTION),
-                  .data = {}};
-    std::ranges::copy(smp.data, answer.data.begin());
-    return answer;
+  }
+
+  // Whether a Get of `marker`, sent behind the request along its way, is answered first.
+  [[nodiscard]] bool is_ignored(uint8_t method, const Target& target, const Target& marker,
+                                const Data& data = {}) {
+    const uint32_t request = post(method, target, data, kDeadline);
+    const uint32_t behind = post(UMAD_METHOD_GET, marker, {}, kDeadline);
+    for (;;) {
+      const Outcome outcome = next_outcome();
+      if (outcome.tid == behind) return outcome.answer.has_value();
+      if (outcome.tid == request && outcome.answer) return false;
+    }
   }
 
   Data get(const Target& target) { return accepted(ask(UMAD_METHOD_GET, target)); }
@@ -126,6 +119,46 @@ class Manager {
   }
 
  private:
+  struct Outcome {
+    uint32_t tid;
+    std::optional<Answer> answer;
+  };
+
+  uint32_t post(uint8_t method, const Target& target, const Data& data, Timeout timeout) {
+    std::vector<uint8_t> buffer(umad_size() + sizeof(umad_smp));
+    auto& smp = *static_cast<umad_smp*>(umad_get_mad(buffer.data()));
+    smp.base_version = smp.class_version = 1;
+    smp.mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE;
+    smp.method = method;
+    smp.tid = htobe64(++tid_);
+    smp.attr_id = htobe16(target.attribute);
+    smp.attr_mod = htobe32(target.modifier);
+    smp.mkey = htobe64(target.mkey);
+    smp.dr_slid = smp.dr_dlid = 0xffff;
+    smp.hop_cnt = static_cast<uint8_t>(target.path.size());
+    std::ranges::copy(target.path, smp.initial_path + 1);
+    std::ranges::copy(data, smp.data);
+    umad_set_addr(buffer.data(), 0xffff, 0, 0, 0);
+    check(
+        umad_send(port_, agent_, buffer.data(), sizeof(smp), static_cast<int>(timeout.count()), 0),
+        "sending an SMP");
+    return tid_;
+  }
+
+  // The kernel ends each request with its answer, or with a notice that its time has run out.
+  [[nodiscard]] Outcome next_outcome() const {
+    std::vector<uint8_t> buffer(umad_size() + sizeof(umad_smp));
+    int size = sizeof(umad_smp);
+    check(umad_recv(port_, buffer.data(), &size, -1), "receiving an SMP");
+    const auto& smp = *static_cast<umad_smp*>(umad_get_mad(buffer.data()));
+    const auto tid = static_cast<uint32_t>(be64toh(smp.tid));
+    if (umad_status(buffer.data()) != 0) return {tid, {}};
+    Answer answer{.status = static_cast<uint16_t>(be16toh(smp.status) & ~UMAD_SMP_DIRECTION),
+                  .data = {}};
+    std::ranges::copy(smp.data, answer.data.begin());
+    return {tid, answer};
+  }
+
   static Data accepted(const std::optional<Answer>& answer) {
     if (!answer || answer->status != 0) throw std::runtime_error("an SMP was not accepted");
     return answer->data;
@@ -133,7 +166,7 @@ class Manager {
 
   int port_;
   int agent_;
-  uint64_t tid_ = 0;
+  uint32_t tid_ = 0;
 };
 
 }  // namespace loom::test
