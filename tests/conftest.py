@@ -9,6 +9,7 @@ from support.links import link  # noqa: F401
 from rdma_loom.build import kernels
 from rdma_loom.host import LoomError
 
+pytest_plugins = ["support.retries"]
 EXPECTED_SKIP = "not applicable:"
 GUESTS = pytest.StashKey[Guests]()
 

@@ -1,10 +1,9 @@
 """The example programs of librdmacm, as Debian ships them."""
 
 import re
-import signal
 
 import pytest
-from support.conversation import PORTS
+from support.conversation import AWAIT_CM_LISTENER, AWAIT_TCP_LISTENER, PORTS, converse
 from support.links import Link, on
 
 PINGS = 20
@@ -49,10 +48,9 @@ def test_rping_with_a_qp_of_its_own(link):
 def test_rping_between_two_guests(guest_pair, kind):
     one, two = (Link(guest, kind) for guest in guest_pair(kind))
     for server, client in (one, two), (two, one):
-        port = next(PORTS)
-        with server.serve(rping("-s", server["ADDR"], "-p", port), port) as process:
-            assert_pings(client.guest.run(rping("-c", client["PEER"], "-p", port)).output)
-            assert_pings(process.wait().output)
+        serving, calling = rping("-s", server["ADDR"]), rping("-c", client["PEER"])
+        for output in converse(server.guest, serving, client.guest, calling, AWAIT_CM_LISTENER):
+            assert_pings(output)
 
 
 @on("siw", "roce")
@@ -100,17 +98,19 @@ def test_rcopy(link):
     guest.run(f"cmp {source} {copy}; rm {source} {copy}")
 
 
-@on("siw", "roce")
+# It cannot run on iWARP, where its TCP socket and its rdma_cm listener would want the same port.
+@on("roce", "ib")
 def test_cmtime(link):
-    port = next(PORTS)
-    command = ["cmtime", "-c", 20, "-p", port]
-    with link.serve(["stdbuf", "-oL", *command, "-b", link["ADDR"]], port) as server:
-        output = link.guest.run([*command, "-s", link["ADDR"]]).output
-        output += server.stop(signal.SIGTERM).output
-    # It goes on past a connection that fails, and only says so.
-    assert not re.search("error|fail", output, re.IGNORECASE), output
-    for step in "resolve addr", "resolve route", "create qp", "connect", "disconnect", "destroy":
-        assert re.search(rf"^{step} *: +\d", output, re.MULTILINE), output
+    # Its last round makes up QP numbers. On one device, ib_cm takes equal ones for a stale peer.
+    server = ["cmtime", "-c", 20, "-q", 0xF00000, "-b", link["ADDR"]]
+    client = ["cmtime", "-c", 20, "-q", 0xF10000, "-s", link["ADDR"]]
+    outputs = link.converse(server, client, await_listener=AWAIT_TCP_LISTENER)
+    for output in outputs:
+        assert not re.search("error|fail", output, re.IGNORECASE), output
+        assert re.findall(r"^(\w+)_conn +20$", output, re.MULTILINE) == ["qp", "cm"], output
+    steps = "resolve addr", "resolve route", "create qp", "cm connect", "disconnect", "destroy id"
+    for step in steps:
+        assert re.search(rf"^{step} +\d+ +[1-9]", outputs[1], re.MULTILINE), outputs[1]
 
 
 @on("roce", "ib")

@@ -5,27 +5,17 @@ import re
 import pytest
 from support.conversation import AWAIT_CM_LISTENER, AWAIT_TCP_LISTENER
 from support.links import on
-from rdma_loom.host import LoomError
 
 # The latency tests spin at both ends, which is slow when the host has no CPU to spare.
 ITERATIONS = {"bw": 300, "lat": 20}
-# A busy host trips perftest in two ways. It gives up if its timing of the CPU's clock is disturbed;
-# and with -R, its client connects for the second time whether or not the server listens again yet.
-OWN_RACES = re.compile("Correlation coefficient|RDMA_CM_EVENT_REJECTED")
-TRIES = 5
 
 
 def perftest(link, program, size, server_options, client_options, await_listener, iterations=None):
     iterations = iterations or ITERATIONS[program.rpartition("_")[2]]
+    # With -F it goes on even if a busy host spoils its timing of the CPU's clock.
     command = [program, "-F", "-n", iterations, *([] if "atomic" in program else ["-s", size])]
-    for tries_left in reversed(range(TRIES)):
-        try:
-            server, client = [*command, *server_options], [*command, *client_options]
-            _, output = link.converse(server, client, await_listener=await_listener)
-            break
-        except LoomError as error:
-            if not (tries_left and OWN_RACES.search(str(error))):
-                raise
+    server, client = [*command, *server_options], [*command, *client_options]
+    _, output = link.converse(server, client, await_listener=await_listener)
     assert re.search(rf"^ *{size} +{iterations} +\S+ +\S+", output, re.MULTILINE), output
     return output
 

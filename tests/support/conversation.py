@@ -1,11 +1,32 @@
 """A stock server and its client, in one guest or in two."""
 
 import itertools
+import re
+
+from rdma_loom.host import LoomError
+
+from . import retries
 
 # No port is used twice, so that TCP's time-wait never gets in the way.
 PORTS = itertools.count(21000)
 AWAIT_CM_LISTENER = 'until rdma resource show cm_id | grep -q "LISTEN.*:$1 "; do sleep 0.1; done'
 AWAIT_TCP_LISTENER = 'until ss -Hltn "sport = $1" | grep -q .; do sleep 0.1; done'
+
+TRIES = 5
+# With -R, perftest connects twice. In create_rdma_cm_connection() the ends shake hands, and only
+# then does the server listen again, while the client connects. The client's own retry uses the ids
+# that it has just freed. Only the second connection fails in these words, and the statuses say
+# that nobody listened: InfiniBand's "invalid service ID", and ECONNREFUSED.
+EARLY_PERFTEST = "perftest connected before its server listened again"
+NOBODY_LISTENED = re.compile(r"^Event: RDMA_CM_EVENT_REJECTED; error: (8|-111)\.$", re.MULTILINE)
+# siw_accept() sends the MPA reply before it hands the socket to the QP. Data that comes between
+# goes to siw_cm_llp_data_ready(), which ignores it, and stays unread until more comes.
+DEAF_SIW = "the in-tree siw missed the first message"
+# In rdma-core 56, main() of rping and of cmtime frees the event channel without ending the thread
+# that reads it. If that thread is between two reads, its next one fails, and it exits with an
+# error although all the work is done.
+FREED_CHANNEL = "the program freed its event channel under its own thread"
+CHANNEL_GONE = re.compile(r"^rdma_get_cm_event: Bad file descriptor$", re.MULTILINE)
 
 
 def serve(guest, command, port, await_listener=AWAIT_CM_LISTENER, prefix=()):
@@ -18,38 +39,49 @@ def serve(guest, command, port, await_listener=AWAIT_CM_LISTENER, prefix=()):
     return server
 
 
-def _is_deaf(server, port, caller):
-    """Whether an in-tree siw server leaves input unread while `caller` waits.
+def _lost_race(server, port, caller):
+    """The race that spoils this try, if one shows before `caller` ends or has run for 2 minutes."""
 
-    That driver sends its MPA reply before it hooks the socket, and misses data that comes between.
-    """
+    def came_early():
+        return NOBODY_LISTENED.search(caller.result().stderr)
+
     unread = 0
-    for _ in range(12 if server.machine.stock else 0):
-        if caller.channel.wait(lambda: caller.status is not None, 10):
-            break
-        sockets = server.run(["ss", "-Htn", "state", "established", f"sport = :{port}"]).stdout
-        unread = unread + 1 if any(int(line.split()[0]) for line in sockets.splitlines()) else 0
-        if unread == 2:
-            return True
-    return False
+    for _ in range(12):
+        if caller.channel.wait(lambda: caller.status is not None or came_early(), 10):
+            return EARLY_PERFTEST if came_early() else None
+        if server.machine.stock:
+            sockets = server.run(["ss", "-Htn", "state", "established", f"sport = :{port}"]).stdout
+            unread = unread + 1 if any(int(line.split()[0]) for line in sockets.splitlines()) else 0
+            if unread == 2:
+                return DEAF_SIW
+    return None
+
+
+def _freed_its_channel(command, error):
+    return str(command[0]).endswith(("rping", "cmtime")) and CHANNEL_GONE.search(str(error))
 
 
 def converse(server, serving, client, calling, await_listener, prefixes=((), ()), timeout=120):
     """Run a command in each guest, and return what each printed. Both must succeed.
 
-    Each gets a new port as its first option, `-p`.
+    Each gets a new port as its first option, `-p`. Only the races above earn another try.
     """
-    for tries_left in reversed(range(3)):
+    for tries_left in reversed(range(TRIES)):
         port = next(PORTS)
         first, second = ([words[0], "-p", port, *words[1:]] for words in (serving, calling))
         with (
             serve(server, first, port, await_listener, prefixes[0]) as process,
             client.start([*prefixes[1], *second]) as caller,
         ):
-            if tries_left and _is_deaf(server, port, caller):
+            if tries_left and (race := _lost_race(server, port, caller)):
+                retries.count(race)
                 continue
             try:
                 called = caller.wait(timeout)
                 return process.wait().output, called.output
+            except LoomError as error:
+                if not (tries_left and _freed_its_channel(calling, error)):
+                    raise
+                retries.count(FREED_CHANNEL)
             finally:
                 print(process.result())
