@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import time
 from collections import Counter
 from pathlib import Path
@@ -10,9 +11,9 @@ from pathlib import Path
 import pytest
 from support.guests import unload
 from rdma_loom.guest import kernel_log
-from rdma_loom.guest.channel import Timeout
 
 TRAFFIC = Path(__file__).with_name("traffic.sh")
+STATE = Path(__file__).with_name("state.sh")
 LINK = "rdma link add siw0 type siw netdev eth0"
 FABRIC = "/sys/kernel/config/loom_ib"
 NAMESPACE = """
@@ -69,14 +70,21 @@ def turns(load):
     return load.result().stdout.count("\n")
 
 
+def await_turns(guest, name, load, count, seconds=300):
+    """A stall fails the test with the guest's state, which is taken before anything is killed."""
+    guest.channel.wait(lambda: turns(load) >= count or load.status is not None, seconds)
+    if turns(load) < count:
+        state = guest.run([STATE], 600).stdout
+        pytest.fail(f"No turn of {name!r} got through in {seconds} s.\n{state}", pytrace=False)
+
+
 def await_progress(guest, traffic):
     """Whatever has happened, each kind of traffic must get through again."""
-    for load, before in [(load, turns(load)) for load in traffic.values()]:
-        try:
-            load.wait_for_output(rf"\A(.*\n){{{before + 1}}}", 300)
-        except Timeout:
-            print(guest.run("tail -n 20 /tmp/traffic-*; rdma link").stdout)
-            raise
+    before = {name: turns(load) for name, load in traffic.items()}
+    # The first turn to end may have begun before the last disruption.
+    for more in 1, 2:
+        for name, load in traffic.items():
+            await_turns(guest, name, load, before[name] + more)
 
 
 def one_round(guest, chance, tally):
@@ -94,11 +102,43 @@ def one_round(guest, chance, tally):
     guest.run(["rmmod", *chance.sample(["loom_siw", "loom_ib"], 2)], 240)
     guest.run("loom-sm stop")
     for name, load in traffic.items():
-        assert set(load.result().stdout.splitlines()) == {"done"}, name
-        tally[name] += turns(load)
+        lines = load.result().stdout.splitlines()
+        assert [line for line in lines if not re.fullmatch(r"done \d+", line)] == [], name
+        tally[name] += len(lines)
+        tally["slowest turn"] = max(tally["slowest turn"], *(int(line[5:]) for line in lines))
     unload(guest)
     guest.run(f"{NO_NAMESPACE}\nip link del eth0")
     guest.set_up.clear()
+
+
+@pytest.mark.needs("siw")
+def test_a_stall_is_reported_with_stacks_and_states(guest):
+    address = guest.env["LOOM_SIW_ADDR"]
+    # This client stays connected, and stops in the middle of its pings.
+    stuck = guest.scratch / "stuck"
+    stuck.write_text('#!/bin/sh\n"$@" -v -C 0 | { read -r _; touch /tmp/stuck; sleep 600; }\n')
+    stuck.chmod(0o755)
+    env = {"INSIDE": str(stuck), "PATIENCE": "30"}
+    with guest.start([TRAFFIC, "stream", 10000, address, address], env=env) as load:
+        guest.run("until [ -e /tmp/stuck ]; do sleep 0.1; done; rm /tmp/stuck")
+        with pytest.raises(pytest.fail.Exception) as stall:
+            await_turns(guest, "stuck", load, 1, seconds=1)
+    report = str(stall.value)
+    assert len(re.findall(r"state RTS .*comm rping", report)) == 2, report
+    assert re.search(r"/stack:.*pipe_write", report), report
+    assert report.count("--- counters\n") == 2, report
+
+
+@pytest.mark.needs("siw")
+def test_turns_that_outlast_their_limit_are_not_a_stall(guest):
+    address = guest.env["LOOM_SIW_ADDR"]
+    slow = guest.scratch / "slow"
+    slow.write_text('#!/bin/sh\nsleep 1; exec "$@"\n')
+    slow.chmod(0o755)
+    env = {"INSIDE": str(slow), "FIRST_LIMIT": "1"}
+    with guest.start([TRAFFIC, "stream", 12000, address, address], env=env) as load:
+        await_turns(guest, "slow", load, 1)
+    assert re.search(r"turn 12000 failed after \d+ s of 1\n", guest.read("/tmp/traffic-12000"))
 
 
 @pytest.mark.slow
