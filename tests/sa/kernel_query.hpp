@@ -7,8 +7,8 @@
 
 #include <cstring>
 
-#include "support/kernel/sa_probe/probe.h"
 #include "scripted_sa.hpp"
+#include "support/kernel/sa_probe/probe.h"
 
 namespace loom::test {
 

@@ -52,6 +52,7 @@ TEST_F(Objects, TheDeviceIsAnRnicWithOneActivePort) {
 TEST_F(Objects, AQpMayReachEachLimitButNotPassIt) {
   const auto depth = static_cast<uint32_t>(limits.max_qp_wr);
   const auto sges = static_cast<uint32_t>(limits.max_sge);
+  EXPECT_EQ(sges, 6U) << "the provider's entries hold no more";
   const uint32_t inlined = Qp(pd, cq, cq, {.max_inline = 1}).query().cap.max_inline_data;
   const std::vector<std::pair<uint32_t QpOptions::*, uint32_t>> bounds{
       {&QpOptions::send_depth, depth},

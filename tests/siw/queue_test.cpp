@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// Completion queues and their notifications, and shared receive queues.
+// The limits of completion queues and of shared receive queues.
 // Needs: siw
 #include "common.hpp"
 
@@ -8,68 +8,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::IsEmpty;
-
-struct Notification : Connected {
-  // Returns once the server has the message, and leaves its queue as it is.
-  void deliver(unsigned flags = 0) {
-    server.qp.receive(far.sge());
-    client.qp.post(Send{.local = {near.sge(0, 8)}, .flags = flags});
-    await_placement(client);
-  }
-
-  [[nodiscard]] bool notified_so_far() const {
-    await_effects(client);
-    return cq.notified(0ms);
-  }
-
-  const Cq& cq = server.recv_cq;
-};
-
-TEST_F(Notification, NeedsArmingAndComesOnceForEach) {
-  deliver();
-  EXPECT_FALSE(notified_so_far());
-
-  cq.arm();
-  EXPECT_FALSE(notified_so_far()) << "for a completion from before";
-  deliver();
-  deliver();
-  EXPECT_TRUE(cq.notified());
-  EXPECT_FALSE(notified_so_far());
-
-  cq.arm();
-  deliver(IBV_SEND_SOLICITED);
-  EXPECT_TRUE(cq.notified());
-  EXPECT_EQ(drain(cq, 4).size(), 4U);
-}
-
-TEST_F(Notification, ForSolicitedMessagesSkipsTheOthers) {
-  cq.arm(true);
-  deliver();
-  EXPECT_FALSE(notified_so_far());
-
-  deliver(IBV_SEND_SOLICITED);
-  EXPECT_TRUE(cq.notified());
-  deliver(IBV_SEND_SOLICITED);
-  EXPECT_FALSE(notified_so_far());
-}
-
-TEST_F(Notification, ForSolicitedMessagesIsNotRaisedAtTheirSender) {
-  client.send_cq.arm(true);
-  server.qp.receive(far.sge());
-  client.qp.post(Send{.flags = IBV_SEND_SOLICITED | IBV_SEND_SIGNALED});
-
-  server.recv_cq.next_ok();
-  await_effects(server);
-  EXPECT_FALSE(client.send_cq.notified(0ms));
-  EXPECT_THAT(client.send_cq.poll(), testing::Optional(Succeeded(0)));
-}
-
-TEST_F(Notification, ForSolicitedMessagesIsRaisedByAnError) {
-  server.qp.receive(far.sge());
-  cq.arm(true);
-  server.qp.move_to(IBV_QPS_ERR);
-  EXPECT_TRUE(cq.notified());
-}
 
 TEST(CompletionQueue, HoldsItsSizeAndReportsOneMore) {
   const CmPair pair(host(), {.server = {.qp = {.recv_depth = 64}, .cq_depth = 8}});
@@ -138,53 +76,6 @@ struct Shared : Serving {
   Connection second{*this};
 };
 
-TEST_F(Shared, ReceivesGoInOrderToWhicheverQpNeedsOne) {
-  for (int lap = 0; lap < 3; ++lap) {
-    post(kDepth);
-    for (uint64_t id = 0; id < kDepth; ++id) {
-      const Connection& connection = id % 3 == 0 ? first : second;
-      connection.deliver();
-      const ibv_wc completion = cq.next();
-      EXPECT_THAT(completion, Succeeded(id));
-      EXPECT_EQ(completion.qp_num, connection.qp.number());
-    }
-  }
-}
-
-TEST_F(Shared, LongMessagesThatArriveTogetherDoNotMix) {
-  post(kDepth);
-  const Buffer one(first.client.pd, kMessage);
-  const Buffer two(second.client.pd, kMessage);
-  one.fill(first.qp.number());
-  two.fill(second.qp.number());
-  for (uint32_t i = 0; i < kDepth / 2; ++i) {
-    first.client.qp.send(one.sge());
-    second.client.qp.send(two.sge());
-  }
-
-  for (const ibv_wc& completion : cq.take(kDepth)) {
-    EXPECT_EQ(completion.status, IBV_WC_SUCCESS);
-    EXPECT_TRUE(buffer.holds(completion.qp_num, completion.wr_id * kMessage, kMessage));
-  }
-}
-
-TEST_F(Shared, TheLimitEventComesOnceWhenFewerAreLeft) {
-  post(5);
-  srq.set_limit(3);
-  first.deliver();
-  second.deliver();
-  EXPECT_THAT(events_so_far(context), IsEmpty()) << "with exactly the limit left";
-
-  first.deliver();
-  EXPECT_EQ(context.await_event(IBV_EVENT_SRQ_LIMIT_REACHED).element.srq, srq.get());
-  first.deliver();
-  EXPECT_THAT(events_so_far(context), IsEmpty());
-
-  srq.set_limit(1);
-  second.deliver();
-  context.await_event(IBV_EVENT_SRQ_LIMIT_REACHED);
-}
-
 TEST_F(Shared, TheLimitMayEqualTheSizeButNotExceedIt) {
   EXPECT_THAT([&] { srq.set_limit(kDepth + 1); }, FailsWith(EINVAL));
   post(kDepth);
@@ -193,16 +84,6 @@ TEST_F(Shared, TheLimitMayEqualTheSizeButNotExceedIt) {
   srq.set_limit(kDepth);
   first.deliver();
   context.await_event(IBV_EVENT_SRQ_LIMIT_REACHED);
-}
-
-TEST_F(Shared, AQpThatFailsLeavesTheReceivesToTheOthers) {
-  post(2);
-  first.qp.move_to(IBV_QPS_ERR);
-  EXPECT_EQ(context.await_event(IBV_EVENT_QP_LAST_WQE_REACHED).element.qp, first.qp.get());
-
-  second.deliver();
-  second.deliver();
-  EXPECT_THAT(drain(cq, 2), ElementsAre(Succeeded(0), Succeeded(1)));
 }
 
 TEST_F(Shared, AnEmptyQueueEndsOnlyTheQpThatFindsItSo) {

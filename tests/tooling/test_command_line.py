@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from rdma_loom.toolbox import tools
+from support import conversation, retries
 from support.launcher import PROGRAM, finish
 
 
@@ -63,6 +64,8 @@ def test_the_capture_has_every_byte_of_a_stream(run, tmp_path):
     done = finish([*run, *options, "--", "sh", "-ec", script], cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
 
+    for _ in range(done.stdout.count("REJECTED")):
+        retries.count(conversation.EARLY_PERFTEST)
     reached = {}  # by sender, how far its bytes are there with no gap
     listing = tools.run(["tcpdump", "-Z", "root", "-nr", tmp_path / "capture", "tcp"])
     segments = re.findall(r"IP (\S+ > \S+): .*? seq (\d+):(\d+),.* length", listing)

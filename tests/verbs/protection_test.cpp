@@ -16,7 +16,7 @@ enum Flaw { kUnknownKey, kStaleKey, kDeregistered, kOtherDomain, kNoRight, kEarl
 
 std::vector<Flaw> flaws() {
   std::vector all{kUnknownKey, kStaleKey, kDeregistered, kOtherDomain, kNoRight, kEarly, kLate};
-  // rxe's own check of the bounds overflows, so it is not given such an address.
+  // rxe is not ours to make safe against an address that wraps.
   if (!AnyLink::on_rxe()) all.push_back(kWraps);
   return all;
 }

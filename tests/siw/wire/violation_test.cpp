@@ -78,7 +78,7 @@ struct Scene : Wire {
 };
 
 template <typename Field>
-Segment with(Segment segment, Field Segment::*field, const std::type_identity_t<Field>& value) {
+Segment with(Segment segment, Field Segment::* field, const std::type_identity_t<Field>& value) {
   segment.*field = value;
   return segment;
 }
