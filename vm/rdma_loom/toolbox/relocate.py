@@ -31,8 +31,8 @@ def library_path(root: Path) -> str:
 
 def _patchelf(root: Path, options: Command, files: Sequence[Path]) -> str:
     """It cannot rewrite itself, so it is the one program that is started through the loader."""
-    start = [root / LOADER, "--library-path", root / LIBRARIES, root / "usr/bin/patchelf"]
-    return run([*start, *options, *files], {"LC_ALL": "C"}) if files else ""
+    loader: Command = [root / LOADER, "--library-path", root / LIBRARIES]
+    return run([*loader, root / "usr/bin/patchelf", *options, *files], {"LC_ALL": "C"}) if files else ""
 
 
 def _segments(head: bytes) -> set[int]:
@@ -86,8 +86,8 @@ def files(root: Path, paths: Iterable[Path]) -> None:
     # Left to look for providers, libibverbs would find the host's, which suit only the host's copy.
     verbs = [path for path in libraries if path.name.startswith("libibverbs.so.")]
     for provider in PROVIDERS if verbs else ():
-        (file,) = (root / LIBRARIES / "libibverbs").glob(f"lib{provider}-rdmav*.so")
-        _patchelf(root, ["--add-needed", file.name], verbs)
+        (library,) = (root / LIBRARIES / "libibverbs").glob(f"lib{provider}-rdmav*.so")
+        _patchelf(root, ["--add-needed", library.name], verbs)
 
 
 def write_shims(root: Path) -> None:
@@ -100,7 +100,7 @@ def write_shims(root: Path) -> None:
     for_gcc = f"--sysroot={root} -specs={root}/gcc.specs"
     for_clang = f"--sysroot={root} --start-no-unused-arguments -Wl,{link.replace(' ', ',')}"
     perl = ":".join(f"{root}/{folder}" for folder in PERL_FOLDERS)
-    pkgconfig = f"{root}/{LIBRARIES}/pkgconfig:{root}/usr/share/pkgconfig"
+    pkgconfig = f"PKG_CONFIG_LIBDIR={root}/{LIBRARIES}/pkgconfig:{root}/usr/share/pkgconfig"
     m4 = f"M4={root}/usr/bin/m4"
     shims = {  # the variables, the program and its first options
         "awk": ("", "mawk", ""),
@@ -108,11 +108,12 @@ def write_shims(root: Path) -> None:
         "c++": ("", "g++", for_gcc),
         "cc": ("", "gcc", for_gcc),
         "clang": ("", "clang-19", f"{for_clang} --end-no-unused-arguments"),
+        "file": (f"MAGIC={root}/usr/lib/file/magic.mgc", "file", ""),
         "flex": (m4, "flex", ""),
         "g++": ("", "g++", for_gcc),
         "gcc": ("", "gcc", for_gcc),
         "perl": (f'PERL5LIB="$PERL5LIB${{PERL5LIB:+:}}{perl}"', "perl", ""),
-        "pkg-config": (f"PKG_CONFIG_SYSROOT_DIR={root} PKG_CONFIG_LIBDIR={pkgconfig}", "pkgconf", ""),
+        "pkg-config": (f"PKG_CONFIG_SYSROOT_DIR={root} {pkgconfig}", "pkgconf", ""),
         "tshark": (f"WIRESHARK_DATA_DIR={root}/usr/share/wireshark", "tshark", ""),
     }
     (root / SHIMS).mkdir(exist_ok=True)
