@@ -25,6 +25,14 @@ struct siw_listener {
 	struct siw_backlog backlog;
 };
 
+static bool find_local_address(struct siw_device *dev, struct socket *sock,
+			       struct sockaddr_storage *addr)
+{
+	if (siw_socket_name(sock, addr, false))
+		return false;
+	return sock->sk->sk_bound_dev_if != LOOPBACK_IFINDEX || siw_replace_loopback(dev, addr);
+}
+
 static void adopt(struct siw_listener *listener, struct socket *sock)
 {
 	struct siw_device *dev = listener->dev;
@@ -34,14 +42,13 @@ static void adopt(struct siw_listener *listener, struct socket *sock)
 	/* It has inherited the listener's hooks. */
 	siw_hooks_set(sock->sk, &listener->hooks, NULL);
 	if (!READ_ONCE(dev->forced_down) && !READ_ONCE(dev->unlisted) &&
-	    !siw_socket_name(sock, &local, false) && !siw_socket_name(sock, &remote, true))
+	    find_local_address(dev, sock, &local) && !siw_socket_name(sock, &remote, true))
 		conn = siw_worker_adopt(dev, sock, SIW_AWAIT_REQUEST);
 	if (!conn) {
 		siw_count(dev, SIW_HANDSHAKES_FAILED, 1);
 		sock_release(sock);
 		return;
 	}
-	siw_replace_loopback(dev, &local);
 	conn->handshake->local = local;
 	conn->handshake->remote = remote;
 	siw_backlog_add(&listener->backlog, conn);

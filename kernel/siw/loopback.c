@@ -70,16 +70,15 @@ bool siw_serves_loopback(struct siw_device *dev, struct net *net, int family)
 	return first == &dev->ibdev;
 }
 
-void siw_replace_loopback(struct siw_device *dev, struct sockaddr_storage *addr)
+/* @addr is any address of lo. Returns false if the link has none to put in its place. */
+bool siw_replace_loopback(struct siw_device *dev, struct sockaddr_storage *addr)
 {
-	struct net_device *netdev;
+	struct net_device *netdev = ib_device_get_netdev(&dev->ibdev, SIW_PORT);
+	bool found;
 
-	if (!siw_is_loopback(addr))
-		return;
-	netdev = ib_device_get_netdev(&dev->ibdev, SIW_PORT);
 	rcu_read_lock();
-	if (netdev && !(netdev->flags & IFF_LOOPBACK))
-		find_address(netdev, addr);
+	found = netdev && (netdev->flags & IFF_LOOPBACK || find_address(netdev, addr));
 	rcu_read_unlock();
 	dev_put(netdev);
+	return found;
 }

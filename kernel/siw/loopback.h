@@ -8,6 +8,6 @@
 
 bool siw_is_loopback(const struct sockaddr_storage *addr);
 bool siw_serves_loopback(struct siw_device *dev, struct net *net, int family);
-void siw_replace_loopback(struct siw_device *dev, struct sockaddr_storage *addr);
+bool siw_replace_loopback(struct siw_device *dev, struct sockaddr_storage *addr);
 
 #endif

@@ -415,10 +415,10 @@ static __always_inline bool take_stretch(struct siw_conn *conn, struct offer *of
 	return offer->left && !paused(&conn->rx);
 }
 
-/*
- * Joins the fragments that are adjacent in memory, as most of a large page's
- * are. A device without DMA is never built with high memory, so all are mapped.
- */
+/* That excludes high memory, so every fragment is mapped. */
+static_assert(IS_ENABLED(CONFIG_INFINIBAND_VIRT_DMA));
+
+/* Joins the fragments that are adjacent in memory, as most of a large page's are. */
 static bool take_fragments(struct siw_conn *conn, struct offer *offer, const struct sk_buff *skb)
 {
 	const skb_frag_t *frag = skb_shinfo(skb)->frags, *end = frag + skb_shinfo(skb)->nr_frags;

@@ -54,6 +54,21 @@ TEST_F(Responder, AnswersAnEnhancedRequestInKind) {
   expect_working();
 }
 
+TEST_F(Responder, ARequestToAnyAddressOfLoBelongsToTheLink) {
+  const std::string other = "198.18.7.1";
+  run({"ip", "address", "add", other + "/32", "dev", "lo"});
+  const CmId wildcard(channel);
+  const Peer caller = Peer::dial(Address(other, wildcard.listen(Address("0.0.0.0")).port()));
+  caller.put(as_request({}));
+  const auto request = channel.try_next(kPatience);
+  run({"ip", "address", "del", other + "/32", "dev", "lo"});
+
+  ASSERT_TRUE(request);
+  const CmId id(*request);
+  EXPECT_EQ(id.context().name(), env("LOOM_SIW_DEV"));
+  EXPECT_EQ(id.local_address().host(), host());
+}
+
 TEST_F(Responder, AnswersVersion1InKind) {
   const Frame reply = accept(Frame::version1(), {.private_data = pattern(5)});
 
