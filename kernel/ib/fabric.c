@@ -164,7 +164,7 @@ int fab_process_mad(struct ib_device *ibdev, int flags, u32 port, const struct i
 	}
 }
 
-int fab_init(unsigned int hcas, unsigned int ports)
+int fab_init(u16 id, unsigned int hcas, unsigned int ports)
 {
 	unsigned int i;
 
@@ -179,7 +179,7 @@ int fab_init(unsigned int hcas, unsigned int ports)
 		return -ENOMEM;
 	}
 
-	subnet_init(&fab_subnet, hcas, ports);
+	subnet_init(&fab_subnet, id, hcas, ports);
 	for (i = 0; i < hcas; i++) {
 		struct fab_hca *hca = &fab_hcas[i];
 

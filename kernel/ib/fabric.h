@@ -108,7 +108,7 @@ struct smp_lids;
 
 unsigned long fab_lock(void);
 void fab_unlock(unsigned long flags);
-int fab_init(unsigned int hcas, unsigned int ports);
+int fab_init(u16 id, unsigned int hcas, unsigned int ports);
 void fab_exit(void);
 void fab_count_violation(u16 *counter);
 void fab_send_smp(struct subnet_port *from, struct smp *smp, struct smp_lids *lids);

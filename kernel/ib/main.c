@@ -11,6 +11,10 @@ static unsigned int ports = 1;
 module_param(ports, uint, 0444);
 MODULE_PARM_DESC(ports, "Ports on each HCA, 1 or 2 (default 1)");
 
+static ushort id;
+module_param(id, ushort, 0444);
+MODULE_PARM_DESC(id, "Part of every GUID, to tell machines apart, 0 to 65535 (default 0)");
+
 static void remove_hcas(void)
 {
 	unsigned int i;
@@ -31,7 +35,7 @@ static int __init loom_ib_init(void)
 		pr_err("loom_ib: hcas must be from 1 to %d, and ports 1 or 2\n", SUBNET_MAX_HCAS);
 		return -EINVAL;
 	}
-	err = fab_init(hcas, ports);
+	err = fab_init(id, hcas, ports);
 	if (err)
 		return err;
 	for (i = 0; i < hcas && !err; i++)

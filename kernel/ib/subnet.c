@@ -5,7 +5,7 @@
 #include "subnet.h"
 
 #define GUID_BASE	((u64)SUBNET_VENDOR_ID << 40 | 0x4dULL << 32)
-#define SWITCH_GUID	(GUID_BASE | 0xff00)
+#define SWITCH_GUID	0xff00
 #define SA_GUID		0x0200000000000002ULL
 #define TRAP_SENDS	8
 
@@ -46,15 +46,16 @@ static void port_wire(struct subnet_port *port, struct subnet_node *node, u8 num
 	port_reset(port);
 }
 
-void subnet_init(struct subnet *net, unsigned int hcas, unsigned int ports)
+void subnet_init(struct subnet *net, u16 id, unsigned int hcas, unsigned int ports)
 {
 	static const char description[] = "loom_ib switch";
+	u64 guids = GUID_BASE | (u64)id << 16;
 	unsigned int i, number, link = 0;
 
 	memset(net->unicast, SUBNET_NO_PORT, sizeof(net->unicast));
 	memcpy(net->sw.description, description, sizeof(description));
-	net->sw.guid = SWITCH_GUID;
-	net->sw.system_guid = SWITCH_GUID;
+	net->sw.guid = guids | SWITCH_GUID;
+	net->sw.system_guid = net->sw.guid;
 	net->sw.is_switch = true;
 	net->sw.powered = true;
 	net->sw.port_count = hcas * ports;
@@ -66,7 +67,7 @@ void subnet_init(struct subnet *net, unsigned int hcas, unsigned int ports)
 	for (i = 0; i < hcas; i++) {
 		struct subnet_node *hca = &net->hcas[i];
 
-		hca->guid = GUID_BASE | (i + 1) << 8;
+		hca->guid = guids | (i + 1) << 8;
 		hca->system_guid = hca->guid;
 		hca->index = i;
 		hca->port_count = ports;

@@ -127,7 +127,7 @@ struct subnet {
 };
 
 /* @net must be zeroed. Every HCA begins switched off, with its cables in. */
-void subnet_init(struct subnet *net, unsigned int hcas, unsigned int ports);
+void subnet_init(struct subnet *net, u16 id, unsigned int hcas, unsigned int ports);
 void subnet_power(struct subnet *net, struct subnet_node *hca, bool on);
 /* An HCA that is switched off loses all that was set on its ports. */
 void subnet_forget(struct subnet_node *hca);

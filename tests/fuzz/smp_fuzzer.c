@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   u64 now = 1;
 
   memset(&net, 0, sizeof(net));
-  subnet_init(&net, HCAS, 2);
+  subnet_init(&net, 0, HCAS, 2);
   for (unsigned int i = 0; i < HCAS; i++) subnet_power(&net, &net.hcas[i], true);
 
   while (size >= sizeof(step)) {
