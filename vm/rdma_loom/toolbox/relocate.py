@@ -32,7 +32,8 @@ def library_path(root: Path) -> str:
 def _patchelf(root: Path, options: Command, files: Sequence[Path]) -> str:
     """It cannot rewrite itself, so it is the one program that is started through the loader."""
     loader: Command = [root / LOADER, "--library-path", root / LIBRARIES]
-    return run([*loader, root / "usr/bin/patchelf", *options, *files], {"LC_ALL": "C"}) if files else ""
+    patchelf = [*loader, root / "usr/bin/patchelf"]
+    return run([*patchelf, *options, *files], {"LC_ALL": "C"}) if files else ""
 
 
 def _segments(head: bytes) -> set[int]:
@@ -102,6 +103,9 @@ def write_shims(root: Path) -> None:
     perl = ":".join(f"{root}/{folder}" for folder in PERL_FOLDERS)
     pkgconfig = f"PKG_CONFIG_LIBDIR={root}/{LIBRARIES}/pkgconfig:{root}/usr/share/pkgconfig"
     m4 = f"M4={root}/usr/bin/m4"
+    mpi = " ".join(f"{part}_DESTDIR={root}" for part in ("OPAL", "PMIX", "PRTE"))
+    mpi += f" PMIX_MCA_mca_base_component_path={root}/{LIBRARIES}/pmix2/lib/pmix"
+    mpi += " PMIX_MCA_pcompress_base_silence_warning=1"
     shims = {  # the variables, the program and its first options
         "awk": ("", "mawk", ""),
         "bison": (f"{m4} BISON_PKGDATADIR={root}/usr/share/bison", "bison", ""),
@@ -112,8 +116,11 @@ def write_shims(root: Path) -> None:
         "flex": (m4, "flex", ""),
         "g++": ("", "g++", for_gcc),
         "gcc": ("", "gcc", for_gcc),
+        "mpicc": (mpi, "mpicc.openmpi", ""),
+        "mpirun": (mpi, "mpirun.openmpi", ""),
         "perl": (f'PERL5LIB="$PERL5LIB${{PERL5LIB:+:}}{perl}"', "perl", ""),
         "pkg-config": (f"PKG_CONFIG_SYSROOT_DIR={root} {pkgconfig}", "pkgconf", ""),
+        "prted": (mpi, "prted", ""),
         "tshark": (f"WIRESHARK_DATA_DIR={root}/usr/share/wireshark", "tshark", ""),
     }
     (root / SHIMS).mkdir(exist_ok=True)

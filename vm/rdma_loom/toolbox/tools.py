@@ -23,7 +23,9 @@ PATH = f"{ROOT}/{relocate.SHIMS}:{ROOT}/usr/bin:{ROOT}/usr/sbin"
 # Only the installation scripts and the services of other packages need these. The host has git.
 UNNEEDED = re.compile(
     r"adduser|base-files|debconf|dmsetup|dpkg|git|init-system-helpers|ipxe-qemu|libpam-runtime"
-    r"|libpam-modules|rpcbind|systemd|ucf|udev|uuid-runtime"
+    r"|libpam-modules|passwd|rpcbind|systemd|ucf|udev|uuid-runtime"
+    # Open MPI runs without these: its Fortran, its GPUs and its documents.
+    r"|gfortran-14|libamdhip64-5|libhsa-runtime64-1|libhwloc-plugins|libjs-.*|libltdl-dev"
 )
 
 
