@@ -15,7 +15,7 @@ list(TRANSFORM folders REPLACE "/.*" "")
 list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
   add_custom_target(suite-${folder})
-  add_dependencies(suite-${folder} loom-agent)
+  add_dependencies(suite-${folder} loom-agent loom-switch)
 endforeach()
 
 # Names the programs that this folder's tests run.

@@ -7,11 +7,10 @@ from support import googletest
 from support.guests import Guests
 from support.links import link  # noqa: F401
 from rdma_loom.build import kernels
-from rdma_loom.host import LoomError
+from rdma_loom.pytest_plugin import POOL
 
-pytest_plugins = ["support.retries"]
+pytest_plugins = ["pytest_rdma_loom", "rdma_loom.pytest_plugin", "support.retries"]
 EXPECTED_SKIP = "not applicable:"
-GUESTS = pytest.StashKey[Guests]()
 
 
 def pytest_addoption(parser):
@@ -22,12 +21,12 @@ def pytest_addoption(parser):
     parser.addoption("--coverage", action="store_true", help="keep each guest's gcov counters")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_configure(config):
-    config.stash[GUESTS] = Guests(config.option)
-
-
-def pytest_unconfigure(config):
-    config.stash[GUESTS].close()
+    options = config.option
+    options.loom_kernel, options.loom_kdir = options.kernel, options.kdir
+    options.loom_no_build = True
+    config.stash[POOL] = Guests(options)
 
 
 def pytest_collect_file(file_path, parent):
@@ -45,63 +44,41 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item, call):
+def pytest_runtest_makereport():
     report = (yield).get_result()
-    if call.excinfo and call.excinfo.errisinstance(LoomError):
-        report.longrepr = f"{_place_in_test(item, call.excinfo)}{call.excinfo.value}"
-
-    guests = item.config.stash[GUESTS]
-    if call.when == "teardown":
-        faults = guests.end_test()
-    elif call.when == "call" or not report.passed:
-        faults = guests.judge(report)
-    else:
-        faults = []
-
     if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
         reason = report.longrepr[2]
         if EXPECTED_SKIP not in reason:
-            faults.append(f"CI allows only skips that start with {EXPECTED_SKIP!r}. {reason}")
-    if faults:
-        earlier = [report.longreprtext] if report.failed else []
-        report.outcome, report.longrepr = "failed", "\n\n".join(faults + earlier)
-
-
-def _place_in_test(item, excinfo):
-    lines = [entry.lineno + 1 for entry in excinfo.traceback if entry.path == item.path]
-    return f"{item.path.name}:{lines[-1]}: " if lines else ""
+            rule = f"CI allows only skips that start with {EXPECTED_SKIP!r}."
+            report.outcome, report.longrepr = "failed", f"{rule} {reason}"
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _unload_at_the_end(pytestconfig):
     """Whichever tests were chosen, and in each guest of a parallel run."""
     yield
-    pytestconfig.stash[GUESTS].unload_shared()
+    pytestconfig.stash[POOL].unload_shared()
 
 
 @pytest.fixture(scope="session")
 def kernel(pytestconfig):
-    return pytestconfig.stash[GUESTS].kernel
+    return pytestconfig.stash[POOL].kernel
 
 
 @pytest.fixture
 def guest(request):
     """The guest that tests share, with the set-ups that the test's `needs` marks name."""
-    shared = request.config.stash[GUESTS].shared()
-    shared.need(*(name for mark in request.node.iter_markers("needs") for name in mark.args))
-    return shared
+    set_ups = (name for mark in request.node.iter_markers("needs") for name in mark.args)
+    return request.config.stash[POOL].guest(*set_ups)
 
 
 @pytest.fixture
 def new_guest(pytestconfig):
     """new_guest(*set_ups, **machine) boots a guest for this test alone."""
-    return pytestconfig.stash[GUESTS].private
+    return pytestconfig.stash[POOL].new_guest
 
 
 @pytest.fixture
 def guest_pair(pytestconfig):
-    """guest_pair(*set_ups, second_stock=False) gives two guests that are joined by cables.
-
-    Tests in a row that ask for the same pair share it.
-    """
-    return pytestconfig.stash[GUESTS].pair
+    """guest_pair(*set_ups, second_stock=False) gives the two guests of a shared cluster."""
+    return pytestconfig.stash[POOL].pair

@@ -14,9 +14,9 @@ target_link_libraries(loom_standalone INTERFACE loom
   "$<LINK_GROUP:RESCAN,${RDMA_STATIC_LIBRARIES}>")
 target_link_options(loom_standalone INTERFACE -static LINKER:-u,verbs_provider_all)
 
-loom_add_folders(tools/* examples/* guest/* bench)
+loom_add_folders(tools/* examples/* guest/* switch bench)
 
-# All but the benchmark: what a guest has on its PATH.
+# All but the benchmark: what the launcher runs, and what a guest has on its PATH.
 add_custom_target(programs)
 get_directory_property(folders SUBDIRECTORIES)
 list(FILTER folders EXCLUDE REGEX "/bench$")

@@ -107,7 +107,7 @@ def one_round(guest, chance, tally):
         tally[name] += len(lines)
         tally["slowest turn"] = max(tally["slowest turn"], *(int(line[5:]) for line in lines))
     unload(guest)
-    guest.run(f"{NO_NAMESPACE}\nip link del eth0")
+    guest.run(NO_NAMESPACE)
     guest.set_up.clear()
 
 

@@ -3,11 +3,17 @@
 import subprocess
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 from rdma_loom import host
 
 PROGRAM = host.VM / "rdma-loom"
 SECONDS = 900
+
+
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for one in lists for child in one.read_text().split()]
 
 
 def finish(words, **options):

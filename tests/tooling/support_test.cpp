@@ -31,7 +31,7 @@ TEST(Support, RunKeepsWordsWholeAndReportsTheStatus) {
 TEST(Support, AnOrdinaryUserCannotWriteKernelSettings) {
   as_user(
       [] { EXPECT_THAT([] { write_file("/proc/sys/kernel/hostname", "x"); }, FailsWith(EACCES)); });
-  EXPECT_EQ(read_file("/proc/sys/kernel/hostname"), "loom");
+  EXPECT_EQ(read_file("/proc/sys/kernel/hostname"), "node1");
 }
 
 TEST(Support, AChildThatDiesFailsTheTest) {

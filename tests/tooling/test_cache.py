@@ -29,11 +29,15 @@ def test_kept_files_give_way_oldest_first_but_never_those_of_this_run(tmp_path, 
     for name in ("1", "2", "3"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "file").write_text(name)
-    (tmp_path / "0-still-running").mkdir()
+    lasting = kept.Kept().folder("")
+    (lasting / "file").write_text("of a node that was crashed")
+    lasting.rename(tmp_path / "0-still-running")
 
     def keep():
-        with kept.place(1) as (folder,):
-            (folder / "file").write_text("new")
+        place = kept.Kept()
+        folder = place.folder("")
+        (folder / "file").write_text("new")
+        assert str(folder) in place.close()
         return {run.name for run in tmp_path.iterdir()} - {folder.name}, folder
 
     others, folder = keep()

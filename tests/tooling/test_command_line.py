@@ -7,12 +7,11 @@ import select
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from rdma_loom.toolbox import tools
 from support import conversation, retries
-from support.launcher import PROGRAM, finish
+from support.launcher import PROGRAM, children, finish
 
 
 def test_a_command_gets_its_words_input_folder_environment_and_links(run, tmp_path):
@@ -85,10 +84,22 @@ def test_two_guests_reach_each_other_and_the_first_failure_ends_both(run):
     assert (done.stdout, done.returncode) == ("2 of 2 reached 192.0.2.1\nsiw\n", 3), done.stderr
 
 
-def test_a_panic_has_its_own_status(run):
-    done = finish([*run, "--link", "none", "--", "sh", "-c", "echo c >/proc/sysrq-trigger"])
+def test_the_run_ends_with_the_client_although_its_server_never_exits(run):
+    script = """ssh -f node1 qperf; loom-wait node1:19765
+        qperf node1-siw -cm1 -t 1 rc_lat; printf 'no newline' >&2; exit 7"""
+    options = ["--nodes", "2", "--on", "node2", "--label", "--timeout", "120"]
+    done = finish([*run, *options, "--", "sh", "-ec", script])
+    assert re.fullmatch(r"node2: rc_lat:\nnode2: +latency += .*\n", done.stdout), done.stderr
+    assert (done.stderr, done.returncode) == ("node2: no newline\n", 7)
+
+
+def test_a_panic_on_any_node_ends_the_run_and_is_reported_once(run):
+    script = "ssh -f node2 'echo c >/proc/sysrq-trigger'; sleep 1000"
+    options = ["--link", "none", "--nodes", "2", "--on", "node1"]
+    done = finish([*run, *options, "--", "sh", "-c", script])
     assert done.returncode == 123
-    assert "sysrq triggered crash" in done.stderr
+    assert "rdma-loom: node2: the guest's kernel panicked" in done.stderr
+    assert done.stderr.count("sysrq triggered crash") == 1
 
 
 def test_a_timeout_has_its_own_status(run):
@@ -103,7 +114,7 @@ def test_no_qemu_outlives_the_launcher(run, tmp_path, number):
     env = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=env) as loom:
         assert loom.stdout.readline() == b"up\n"
-        (qemu,) = Path(f"/proc/{loom.pid}/task/{loom.pid}/children").read_text().split()
+        (qemu,) = children(loom.pid)
         with open(os.pidfd_open(int(qemu))) as ended:
             loom.send_signal(number)
             assert select.select([ended], [], [], 30)[0]
@@ -123,6 +134,9 @@ def test_no_qemu_outlives_the_launcher(run, tmp_path, number):
         (["--gdb", "--timeout", "1"], "not allowed with argument --gdb"),
         (["--timeout", "0"], "0 is not between 1 and"),
         (["--env", "LOOM_UNSET"], "--env LOOM_UNSET: that is not set"),
+        (["--nodes", "33"], "33 is not between 1 and 32"),
+        (["--nodes", "32", "--memory", "1000000"], "32 nodes of 1000000 MiB can take"),
+        (["--nodes", "2", "--on", "node3"], "no node called 'node3'. The cluster has node1 to"),
         (["--kdir", "/nowhere"], "/nowhere/.config does not exist"),
     ],
 )

@@ -57,7 +57,8 @@ def test_dkms_builds_ours_and_removal_restores_the_stock_modules(
     status = guest.run(["dkms", "status"], 300, env=env).stdout
     assert f"{kernel.release}, x86_64: installed" in status
     guest.run(AS_AT_BOOT)
-    guest.run("loom-netdev 0 192.0.2.1 2001:db8:1::1; rdma link add siw0 type siw netdev eth0")
+    guest.run("loom-netdev 0 siw 192.0.2 2001:db8:1 LOOM_SIW")
+    guest.run("rdma link add siw0 type siw netdev eth0")
     assert {"loom_ucma", "loom_siw"} <= guest.loaded_modules()
     iwarp.rping(guest, guest, "192.0.2.1")
 

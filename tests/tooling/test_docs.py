@@ -18,16 +18,25 @@ GUIDE = sorted((host.SOURCE / "docs/guide").glob("*.md"))
 # A command ends with the first line that leaves no quotation open.
 EXAMPLE = re.compile(r"^\$ ((?:[^'\n]|'[^']*')*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 LINK = re.compile(r"\]\(([\w./-]*)#?(.*?)\)")
+# It uses this test run's builds, and leaves the developer's own cluster alone.
+LAUNCHER = """#!/bin/sh
+verb=$1
+shift
+case $verb in run | up) set -- {built} "$@" ;; esac
+[ $verb = run ] || set -- --name {name} "$@"
+exec {} $verb "$@"
+"""
+PROGRESS = re.compile(r"(?m)^rdma-loom: (build|download|unpack|extract|wait)ing .*\n")
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 @pytest.mark.parametrize("page", GUIDE, ids=lambda page: page.stem)
-def test_the_examples_print_what_the_guide_shows(page, as_built, tmp_path):
+def test_the_examples_print_what_the_guide_shows(page, as_built, name, with_plugin, tmp_path):
     (tmp_path / "bin").mkdir()
-    launcher = f'{shlex.quote(str(PROGRAM))} "$verb" {shlex.join(as_built)} "$@"'
-    (tmp_path / "bin/rdma-loom").write_text(f"#!/bin/sh\nverb=$1; shift; exec {launcher}\n")
+    launcher = LAUNCHER.format(shlex.quote(str(PROGRAM)), built=shlex.join(as_built), name=name)
+    (tmp_path / "bin/rdma-loom").write_text(launcher)
     (tmp_path / "bin/rdma-loom").chmod(0o755)
-    env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    env = with_plugin | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
 
     examples = 0
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.M | re.S):
@@ -35,7 +44,8 @@ def test_the_examples_print_what_the_guide_shows(page, as_built, tmp_path):
             (tmp_path / named[1]).write_text(block)
         for command, shown in EXAMPLE.findall(block) if language == "console" else ():
             done = finish(["sh", "-c", command], cwd=tmp_path, env=env, stderr=subprocess.STDOUT)
-            is_as_shown = doctest.OutputChecker().check_output(shown, done.stdout, LOOSELY)
+            printed = PROGRESS.sub("", done.stdout)
+            is_as_shown = doctest.OutputChecker().check_output(shown, printed, LOOSELY)
             assert is_as_shown and not done.returncode, f"$ {command}\n{done.stdout}"
             examples += 1
     assert examples

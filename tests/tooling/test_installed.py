@@ -1,6 +1,7 @@
 """Each kind of installation runs the demo's job in a bare root, with the checkout gone."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -67,6 +68,19 @@ def test_pip_installs_from_a_git_url(root):
     host.run([*pip, "--no-cache-dir", "--target", root[folder], f"git+{host.SOURCE.as_uri()}"])
     root.env["PYTHONPATH"] = folder
     assert run_the_demo(root, f"{folder}/bin/rdma-loom")[0]
+
+
+def test_another_project_gets_the_plugin_from_pip(tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-index"]
+    host.run([*pip, "--no-cache-dir", "--target", tmp_path / "site", f"git+{host.SOURCE.as_uri()}"])
+    page = (host.SOURCE / "docs/guide/pytest.md").read_text()
+    (test,) = re.findall(r"^```python\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
+    assert len(test.splitlines()) < 30
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/test_crash.py").write_text(test)
+    env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST")}
+    env["PYTHONPATH"] = str(tmp_path / "site")
+    assert " 1 passed " in host.run([sys.executable, "-m", "pytest"], env, cwd=tmp_path / "project")
 
 
 def test_the_package_has_the_launcher_and_a_library_to_build_with(root, packages):

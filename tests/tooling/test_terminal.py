@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import pexpect
 import pytest
-from support.launcher import PROGRAM
+from support.launcher import PROGRAM, finish
 
 GDB_PROMPT = r"\(gdb\) "
-SHELL_PROMPT = r"loom:\S+[#$] "
+SHELL_PROMPT = r"node\d:\S+[#$] "
 
 
 @pytest.fixture
@@ -55,6 +55,15 @@ def test_the_shell_has_the_links_and_a_terminal_of_its_own(terminal):
     loom.sendintr()  # for the guest's job, and not for the launcher
     answer(loom, SHELL_PROMPT, "exit 9")
     assert status(loom) == 9
+
+
+def test_the_shell_of_a_lasting_cluster_leaves_it_running(as_built, name):
+    assert finish([PROGRAM, "up", *as_built, "--name", name, "--link", "none"]).returncode == 0
+    with pexpect.spawn(str(PROGRAM), ["shell", "--name", name], encoding="utf-8") as loom:
+        answer(loom, SHELL_PROMPT, "echo $((6 * 7)) >/run/answer; exit 9")
+        assert status(loom) == 9
+    asked = finish([PROGRAM, "exec", "--name", name, "node1", "--", "cat", "/run/answer"])
+    assert asked.stdout == "42\n"
 
 
 def test_a_run_in_the_background_is_not_stopped_and_leaves_the_keys_to_the_shell(run):

@@ -1,7 +1,9 @@
 """Where things are on the host, and how its commands are run and reported."""
 
+import functools
 import hashlib
 import os
+import queue
 import re
 import shlex
 import subprocess
@@ -68,12 +70,12 @@ def tail(text: str, lines: int) -> str:
 def step(message: str) -> Iterator[None]:
     """Announce a long job, and show now and then that it is still going."""
     say(message)
-    start = time.monotonic()
+    begun = time.monotonic()
     done = threading.Event()
 
     def tick() -> None:
         while not done.wait(PROGRESS_SECONDS):
-            say(f"{message} ({time.monotonic() - start:.0f} s)")
+            say(f"{message} ({time.monotonic() - begun:.0f} s)")
 
     threading.Thread(target=tick, daemon=True).start()
     try:
@@ -104,6 +106,36 @@ def side_by_side(work: Callable[[Item], Done], items: Iterable[Item], at_once: i
     for thread in threads:
         thread.join()
     return [outcome.result() for _, outcome in jobs]
+
+
+_starts: "queue.SimpleQueue[Callable[[], None]]" = queue.SimpleQueue()
+
+
+@functools.cache
+def _run_starts() -> None:
+    def serve() -> None:
+        while True:
+            _starts.get()()
+
+    threading.Thread(target=serve, daemon=True).start()
+
+
+def start(words: Command, **options: Any) -> "subprocess.Popen[bytes]":
+    """Start a process in a session of its own, from a thread that lasts as long as we do.
+
+    `setpriv --pdeathsig` kills a process when the thread that started it ends.
+    """
+    started: "Future[subprocess.Popen[bytes]]" = Future()
+
+    def work() -> None:
+        try:
+            started.set_result(subprocess.Popen(words, start_new_session=True, **options))
+        except Exception as error:
+            started.set_exception(error)
+
+    _run_starts()
+    _starts.put(work)
+    return started.result()
 
 
 def environment() -> dict[str, str]:

@@ -1,4 +1,3 @@
 # SPDX-License-Identifier: GPL-2.0
-add_executable(loom-agent job.cpp main.cpp port.cpp request.cpp)
-target_include_directories(loom-agent PRIVATE ../../include)
-target_link_options(loom-agent PRIVATE -static -s)
+add_executable(loom-agent job.cpp login.cpp main.cpp overlay.cpp request.cpp)
+target_link_libraries(loom-agent PRIVATE guest_common)

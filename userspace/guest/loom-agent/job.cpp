@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <pty.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
-namespace loom::agent {
+namespace loom::guest {
 namespace {
 
 constexpr int kWindow = 64;  // frames of one stream that the launcher has not taken yet
@@ -25,6 +26,22 @@ std::array<Fd, 2> make_pipe() {
 Fd copy_of(int fd) { return Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "dup")); }
 
 }  // namespace
+
+Children::Children() {
+  sigset_t blocked;
+  ::sigemptyset(&blocked);
+  ::sigaddset(&blocked, SIGCHLD);
+  signals_ = Fd(check(::signalfd(-1, &blocked, SFD_CLOEXEC), "signalfd"));
+  ::sigaddset(&blocked, SIGPIPE);
+  ::sigprocmask(SIG_BLOCK, &blocked, nullptr);
+}
+
+void Children::reap(const std::function<void(pid_t, int)>& ended) const {
+  signalfd_siginfo signal{};
+  check(::read(fd(), &signal, sizeof signal), "signalfd");
+  int status = 0;
+  for (pid_t pid; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) ended(pid, status);
+}
 
 Job::Job(Port& port, uint32_t number, const std::optional<winsize>& terminal, bool throttled,
          const std::function<void()>& body)
@@ -128,4 +145,4 @@ void Job::reap(pid_t pid, int wait_status) {
   port_.send(Kind::kExit, number_, {&status, 1});
 }
 
-}  // namespace loom::agent
+}  // namespace loom::guest

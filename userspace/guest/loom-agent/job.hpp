@@ -1,4 +1,4 @@
-// A process that the launcher started, and the relay of its input and output.
+// A process that the launcher or `ssh` started, and the relay of its input and output.
 #pragma once
 
 #include <sys/ioctl.h>
@@ -10,7 +10,20 @@
 
 #include "port.hpp"
 
-namespace loom::agent {
+namespace loom::guest {
+
+// The ends of this process's children. It also blocks SIGPIPE.
+class Children {
+ public:
+  Children();
+
+  [[nodiscard]] int fd() const { return signals_.get(); }
+  // When `fd` is ready: calls `ended` with the id and the wait status of each.
+  void reap(const std::function<void(pid_t, int)>& ended) const;
+
+ private:
+  Fd signals_;
+};
 
 class Job {
  public:
@@ -50,4 +63,4 @@ class Job {
   std::array<Output, 2> outputs_{{{Kind::kStdout}, {Kind::kStderr}}};
 };
 
-}  // namespace loom::agent
+}  // namespace loom::guest

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <loom/fd.hpp>
 
-namespace loom::agent {
+namespace loom::guest {
 namespace {
 
 constexpr int kNotFound = 127;
@@ -40,11 +40,12 @@ void print(std::string_view data) {
 }  // namespace
 
 Request Request::parse(std::string_view fields) {
+  if (!fields.ends_with('\0')) throw std::invalid_argument("the request is cut short");
   Request request;
   while (!fields.empty()) {
     const char letter = fields.front();
     const std::string value(fields.substr(1, fields.find('\0') - 1));
-    fields.remove_prefix(value.size() + 2);
+    fields.remove_prefix(fields.find('\0') + 1);
     if (letter == 'a') request.arguments.push_back(value);
     if (letter == 'e') request.variables.push_back(value);
     if (letter == 'd') request.folder = value;
@@ -88,18 +89,12 @@ void Request::become() const {
   fail(error, error.code().value() == ENOENT ? kNotFound : kCannotRun);
 }
 
-void print_file(const std::string& path, int kernel_log) {
+void print_file(const std::string& path) {
   try {
-    const bool is_log = path == "/dev/kmsg";
-    const int file = is_log ? kernel_log : check(::open(path.c_str(), O_RDONLY), path.c_str());
+    const int file = check(::open(path.c_str(), O_RDONLY), path.c_str());
     std::array<char, 1 << 16> buffer;
-    while (const ssize_t size = ::read(file, buffer.data(), buffer.size())) {
-      if (size < 0 && is_log && errno == EAGAIN) break;
-      if (size < 0 && is_log && errno == EPIPE) {
-        print("0,0,0,-;WARNING: the kernel log overflowed\n");
-      } else {
-        print({buffer.data(), static_cast<size_t>(check(size, path.c_str()))});
-      }
+    while (const size_t size = check(::read(file, buffer.data(), buffer.size()), path.c_str())) {
+      print({buffer.data(), size});
     }
   } catch (const std::exception& error) {
     fail(error, 1);
@@ -107,4 +102,4 @@ void print_file(const std::string& path, int kernel_log) {
   ::_exit(0);
 }
 
-}  // namespace loom::agent
+}  // namespace loom::guest

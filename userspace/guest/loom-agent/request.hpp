@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace loom::agent {
+namespace loom::guest {
 
 constexpr int kCannotRun = 126;
 
@@ -32,8 +32,7 @@ struct Request {
   bool throttled = false;  // its output waits until the launcher has taken what came before
 };
 
-// Runs in a new process: copies a file to standard output. For the kernel's log, that is the
-// records since `kernel_log` was last read.
-[[noreturn]] void print_file(const std::string& path, int kernel_log);
+// Runs in a new process: copies a file to standard output.
+[[noreturn]] void print_file(const std::string& path);
 
-}  // namespace loom::agent
+}  // namespace loom::guest

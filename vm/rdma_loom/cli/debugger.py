@@ -62,7 +62,7 @@ def attach(guest: Guest, job: Callable[[], int | None]) -> int | None:
                 say("the command has ended. Quit gdb for its status.")
                 gdb.send_signal(signal.SIGINT)  # back to the prompt
             except LoomError as error:
-                say("the guest has been lost. Quit gdb to see why.")
+                say("a guest has been lost. Quit gdb to see why.")
                 outcome.set_exception(error)
 
         say("the guest is stopped. Set breakpoints, then `continue` to start the command.")

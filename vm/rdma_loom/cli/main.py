@@ -1,22 +1,25 @@
 """The command line of rdma-loom."""
 
 import argparse
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import NoReturn
 
 from ..guest.channel import GuestLost
-from ..host import LoomError, reaches_guests, say
-from . import caller, doctor, session, signals
-from .tasks import add_kernel_options
+from ..host import LoomError, say
+from ..supervisor.place import DEFAULT, Place
+from . import brief, doctor, lasting, options, signals, terminal
+from .job import OutOfTime
 
 EXIT_KERNEL_FAULT = 123
 EXIT_TIMEOUT = 124
 EXIT_FAILED = 125
-LINKS = ("siw", "roce", "ib", "sa", "cm", "ucma")
-EPILOG = f"""The exit status is the command's own; or {EXIT_KERNEL_FAULT} if a guest's kernel
+IDLE_SECONDS = 2 * 3600
+EPILOG = f"""The exit status is the command's own; or {EXIT_KERNEL_FAULT} if a node's kernel
 panicked, hung or reported a fault, {EXIT_TIMEOUT} on a timeout, and {EXIT_FAILED} if rdma-loom
 itself failed."""
+NODES = "a name such as node1, several with commas between, or all"
+seconds = options.bounded(1, 1 << 20)
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,72 +27,78 @@ class Parser(argparse.ArgumentParser):
         self.exit(EXIT_FAILED, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
-def _links(text: str) -> list[str]:
-    links = [] if text == "none" else text.split(",")
-    for link in links:
-        if link not in LINKS:
-            raise argparse.ArgumentTypeError(f"{link!r} is not one of {', '.join(LINKS)}, none")
-    return links
+def _shell(args: argparse.Namespace) -> int:
+    """On the lasting cluster, unless there is none or the options describe another."""
+    if not os.isatty(0):
+        raise LoomError("`shell` needs a terminal. Without one, use `rdma-loom run -- sh`.")
+    is_named = args.node is not None or args.name is not None
+    if not options.describes_a_cluster(args):
+        return lasting.shell(args) if is_named or Place(None).is_up else brief.shell(args)
+    if is_named:
+        raise LoomError("a running cluster cannot be changed. Give those options to `up`.")
+    return brief.shell(args)
 
 
-def _folder(text: str) -> Path:
-    folder = Path(text).resolve()
-    if not folder.is_dir() or folder == Path("/"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a folder below /")
-    if not reaches_guests(folder):
-        raise argparse.ArgumentTypeError(f"a guest has its own /{folder.parts[1]}")
-    return folder
-
-
-def _bounded(low: int, high: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if not low <= int(text) <= high:
-            raise argparse.ArgumentTypeError(f"{text} is not between {low} and {high}")
-        return int(text)
-
-    return number
-
-
-def _add_guest_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--link", type=_links, default="siw", help=f"any of {','.join(LINKS)}; default: siw")
-    add("--nodes", type=int, choices=(1, 2), default=1, help="guests, joined by cables")
-    add("--rw", type=_folder, action="append", default=[], metavar="DIR", help="also write here")
-    add("--discard", action="store_true", help="keep the current folder unchanged")
-    add("--user", action="store_true", help="run as you, and not as root")
-    add("--env", action="append", default=[], metavar="NAME[=VALUE]", help="set a variable")
-    add("--pcap", type=Path, metavar="FILE", help="capture the first guest's network traffic")
-    add("--stock", action="store_true", help="use the in-tree rdma_ucm and siw")
-    add("--no-build", action="store_true", help="use the modules and tools as last built")
-    add("--cpus", type=_bounded(1, 64), default=2, metavar="N", help="default: 2")
-    add("--memory", type=_bounded(256, 1 << 20), default=2048, metavar="MIB", help="default: 2048")
-    add_kernel_options(parser)
+def _add_command(parser: argparse.ArgumentParser) -> None:
+    options.add_variables(parser)
+    parser.add_argument("--label", action="store_true", help="start each line with its node")
+    parser.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
+    parser.epilog = EPILOG
 
 
 def parser() -> argparse.ArgumentParser:
     top = Parser(prog="rdma-loom", description="Run programs in guests with software RDMA links.")
-    commands = top.add_subparsers(required=True, metavar="{run,shell,doctor}")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
 
-    run = commands.add_parser("run", help="run a command in each guest", epilog=EPILOG)
-    _add_guest_options(run)
+    def add(
+        name: str, run: Callable[[argparse.Namespace], int], what: str, named: bool = True
+    ) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=what, description=what)
+        command.set_defaults(run=run, gdb=False, timeout=None, label=False)
+        if named:
+            command.add_argument("--name", default=DEFAULT, help="of the cluster, to have several")
+        return command
+
+    run = add("run", brief.run, "boot a cluster for one command", named=False)
+    options.add_cluster(run)
+    run.add_argument("--on", default="all", metavar="NODE", help=f"{NODES}; default: all")
     # Time at gdb's prompt would count against the timeout.
     either = run.add_mutually_exclusive_group()
-    either.add_argument("--gdb", action="store_true", help="attach gdb to the first guest's kernel")
-    either.add_argument("--timeout", type=_bounded(1, 1 << 20), metavar="SECONDS")
-    run.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
-    run.set_defaults(run=session.run)
+    either.add_argument("--gdb", action="store_true", help="attach gdb to node1's kernel")
+    either.add_argument("--timeout", type=seconds, metavar="SECONDS")
+    _add_command(run)
 
-    shell = commands.add_parser("shell", help="open a shell in the first guest")
-    _add_guest_options(shell)
-    shell.set_defaults(run=session.shell, gdb=False, timeout=None)
+    up = add("up", lasting.up, "boot a cluster that lasts")
+    options.add_cluster(up)
+    options.add_variables(up)
+    up.add_argument("--timeout", type=seconds, metavar="SECONDS", help="end it after this long")
+    what = "end it when unused for this long; default: %(default)s"
+    up.add_argument("--idle", type=seconds, default=IDLE_SECONDS, metavar="SECONDS", help=what)
 
-    check = commands.add_parser("doctor", help="say what is missing, and how to get it")
-    check.set_defaults(run=lambda _: doctor.examine())
+    execute = add("exec", lasting.execute, "run a command in it")
+    execute.add_argument("node", metavar="NODE", help=NODES)
+    execute.add_argument("--timeout", type=seconds, metavar="SECONDS")
+    _add_command(execute)
+
+    shell = add("shell", _shell, "open a shell in it or, if there is none, in a cluster of its own")
+    shell.set_defaults(name=None)
+    shell.add_argument("node", nargs="?", metavar="NODE", help="default: node1")
+    options.add_cluster(shell)
+    options.add_variables(shell)
+
+    add("status", lasting.status, "list its nodes")
+    crash = add("crash", lasting.crash, "cut a node's power")
+    crash.add_argument("node", metavar="NODE", help=NODES)
+    restart = add("restart", lasting.restart, "boot a node anew")
+    restart.add_argument("node", metavar="NODE", help=NODES)
+    add("reload", lasting.reload, "rebuild our modules, and load them again on every node")
+    add("down", lasting.down, "end it")
+    add("doctor", lambda _: doctor.examine(), "say what the host lacks", named=False)
     return top
 
 
 def main() -> int:
-    caller.hold_standard_descriptors()
+    terminal.hold_standard_descriptors()
     args = parser().parse_args()
     signals.install()
     try:
@@ -99,4 +108,4 @@ def main() -> int:
         say(str(error))
         if isinstance(error, GuestLost):
             return EXIT_KERNEL_FAULT
-        return EXIT_TIMEOUT if isinstance(error, session.OutOfTime) else EXIT_FAILED
+        return EXIT_TIMEOUT if isinstance(error, OutOfTime) else EXIT_FAILED

@@ -1,1 +1,1 @@
-"""The guests of one run together, and what they share with the host."""
+"""The nodes of a cluster together, and what they share with each other and with the host."""

@@ -10,41 +10,46 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 from ..guest.guest import Guest
 from ..host import LoomError
 
 POLL_SECONDS = 0.01
 STALL_SECONDS, URGENT_SECONDS = 600, 10
-COMMAND = 'set -- /dev/vport*p2; exec loom-capture >"$1"'
+# It leaves the set-ups' cgroup, which a reload empties.
+COMMAND = 'echo 0 >/sys/fs/cgroup/cgroup.procs; set -- /dev/vport*p2; exec loom-capture >"$1"'
 
 
 class Capture:
-    """Give `port` to the guest's Machine. The file is opened at once, and emptied by `start`."""
+    """Give `port` to a guest's Machine. It can then fill one file after another."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.file = path.open("ab")
+    def __init__(self) -> None:
         self.link, self.port = socket.socketpair()
         self.error: OSError | None = None
         self.size = 0
-
-    def start(self, guest: Guest) -> None:
-        self.port.close()
-        if self.path.is_file():
-            self.file.truncate(0)
         threading.Thread(target=self._copy, daemon=True).start()
+
+    def start(self, guest: Guest, file: BinaryIO) -> None:
+        """A regular file is emptied. It stays the caller's to close."""
+        self.file, self.path = file, Path(file.name)
+        self.size, self.error = 0, None
+        if self.path.is_file():
+            file.truncate(0)
         self.process = guest.start(COMMAND, stdin=True)
         self.process.wait_for_output("capturing\n")
 
     def _copy(self) -> None:
-        while data := self.link.recv(1 << 20):
-            try:
-                self.file.write(data)
-                self.file.flush()
-            except OSError as error:
-                self.error = error
-            self.size += len(data)
+        with self.link:
+            while data := self.link.recv(1 << 20):
+                try:
+                    self.file.write(data)
+                    self.file.flush()
+                except OSError as error:
+                    self.error = error
+                except ValueError:  # it was closed when the guest was lost
+                    pass
+                self.size += len(data)
 
     def _has_all(self) -> bool:
         if not self.process.channel.wait(lambda: self.process.status is not None, POLL_SECONDS):

@@ -14,11 +14,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ..guest import protocol as wire
 from ..guest.guest import Guest
 from ..guest.qemu import Export
-from ..host import VM, reaches_guests
+from ..host import VM, LoomError, reaches_guests
 from ..toolbox import tools
 
 ROOT = Path("/")
@@ -48,6 +49,19 @@ class Files:
     current: Path
     discard: bool
     writable: Sequence[Path]
+
+    def __post_init__(self) -> None:
+        if not reaches_guests(self.current):
+            raise LoomError(f"a guest cannot see {self.current}. Run this from another folder.")
+        for folder in self.writable:
+            if not folder.is_dir() or folder == ROOT:
+                raise LoomError(f"{str(folder)!r} is not a folder below /")
+            if not reaches_guests(folder):
+                raise LoomError(f"cannot share {folder}: a guest has its own /{folder.parts[1]}")
+        if len(self.through) > MAX_THROUGH:
+            raise LoomError(f"at most {MAX_THROUGH} folders can be shared. Name a parent.")
+        if self.discard and set(self.writable) & {self.current, *self.current.parents}:
+            raise LoomError("--discard keeps the current folder unchanged, but --rw includes it.")
 
     @property
     def through(self) -> list[Path]:
@@ -81,8 +95,20 @@ class Files:
         mounts.sort(key=lambda mount: mount[2])
         _script(guest, "enter", [str(owner), *(word for mount in mounts for word in mount)], 120)
         guest.channel.send(wire.KEEP_FRESH, 0, LIVE.encode())
+        self.give_devices(guest, owner)
 
-    def leave(self, guest: Guest) -> None:
+    def give_devices(self, guest: Guest, owner: int) -> None:
+        if owner:
+            script = f"[ ! -d /dev/infiniband ] || chown -R {owner} /dev/infiniband"
+            guest.run([wire.BUSYBOX, "sh", "-c", script], cwd="/")
+
+    def leave(self, guest: Guest, how: Literal["end", "crash", "stay"]) -> None:
+        """vm/guest/leave says what each way does."""
         discarded = _pattern(self.current) if self.discard else ""
         system = [_pattern(ROOT / name) for name in SYSTEM]
-        _script(guest, "leave", [tools.ROOT / "usr/bin/cp", discarded, *system], LEAVE_SECONDS)
+        _script(guest, "leave", [how, tools.ROOT / "usr/bin/cp", discarded, *system], LEAVE_SECONDS)
+
+    def sync(self, guest: Guest) -> None:
+        """Bring mapped files to the host, while the processes that have them go on."""
+        if mounts := [f"/run/loom/through.rw{number}" for number in range(len(self.through))]:
+            guest.run([wire.BUSYBOX, "sync", "-f", *mounts], LEAVE_SECONDS, cwd="/")

@@ -1,14 +1,14 @@
 """The place in the cache for files that a command wrote outside the folders it shares."""
 
+import fcntl
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from ..host import CACHE, printable, say
+from ..host import CACHE, printable
 
 FOLDER = CACHE / "kept"
 MAX_RUNS = 100
@@ -25,11 +25,23 @@ def _files(run: Path) -> list[Path]:
     return found
 
 
+def _is_in_use(run: Path) -> bool:
+    folder = os.open(run, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return False
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(folder)
+
+
 def _prune(newest: Path) -> None:
-    """A run that is still going has no file here yet, and is left alone."""
     runs = size = 0
     for run in sorted(FOLDER.iterdir(), key=lambda run: (run == newest, run.name), reverse=True):
         with suppress(FileNotFoundError):  # another launcher is pruning too
+            if _is_in_use(run):
+                continue
             if files := _files(run):
                 runs += 1
                 size += sum(file.lstat().st_blocks * 512 for file in files)
@@ -40,24 +52,34 @@ def _prune(newest: Path) -> None:
                 shutil.rmtree(run, ignore_errors=True)
 
 
-@contextmanager
-def place(nodes: int) -> Iterator[list[Path]]:
-    """A folder for each node. On the way out they are named to the user or, if empty, removed."""
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    run = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-", time.gmtime()), dir=FOLDER))
-    folders = [run / f"node{node + 1}" for node in range(nodes)] if nodes > 1 else [run]
-    for folder in folders:
-        folder.mkdir(exist_ok=True)
-    try:
-        yield folders
-    finally:
-        if written := [file.relative_to(folder) for folder in folders for file in _files(folder)]:
-            first = printable(os.fsencode(written[0])).replace("\n", "\\n")
-            others = f" and {len(written) - 1} more" if len(written) > 1 else ""
-            say(
-                f"the command wrote /{first}{others} outside the folders that it shares. Kept in "
-                f"{run} until {MAX_RUNS} later runs, or {MAX_GIB} GiB, have been kept."
-            )
-            _prune(run)
-        else:
-            shutil.rmtree(run, ignore_errors=True)
+class Kept:
+    """The place of one cluster."""
+
+    def __init__(self) -> None:
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        now = time.strftime("%Y%m%d-%H%M%S-", time.gmtime())
+        self._run = Path(tempfile.mkdtemp(prefix=now, dir=FOLDER))
+        self._in_use = os.open(self._run, os.O_RDONLY)
+        fcntl.flock(self._in_use, fcntl.LOCK_SH)
+        self._folders: list[Path] = []
+
+    def folder(self, name: str) -> Path:
+        """For one boot of one node. With no name it is the whole place."""
+        self._folders.append(self._run / name)
+        self._folders[-1].mkdir(exist_ok=True)
+        return self._folders[-1]
+
+    def close(self) -> str | None:
+        """The line that names the place to the user. If it is empty, it is removed."""
+        os.close(self._in_use)
+        written = {file: file.relative_to(one) for one in self._folders for file in _files(one)}
+        if not written:
+            shutil.rmtree(self._run, ignore_errors=True)
+            return None
+        _prune(self._run)
+        first = printable(os.fsencode(next(iter(written.values())))).replace("\n", "\\n")
+        others = f" and {len(written) - 1} more" if len(written) > 1 else ""
+        return (
+            f"the command wrote /{first}{others} outside the folders that it shares. Kept in "
+            f"{self._run} until {MAX_RUNS} later runs, or {MAX_GIB} GiB, have been kept."
+        )

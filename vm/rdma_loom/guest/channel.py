@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from ..host import LoomError, printable, tail
 from . import protocol as wire
-from .sink import Sink
+from .sink import Output
 
 MAX_CAPTURED = 64 << 20  # of each stream; older output is dropped
 KILL_SECONDS = 30
@@ -50,7 +50,7 @@ class Process:
         self.command = command
         self.status: int | None = None
         self.captured = {wire.STDOUT: bytearray(), wire.STDERR: bytearray()}
-        self.sinks: Mapping[int, Sink] = {}
+        self.sinks: Mapping[int, Output] = {}
         self.output_ended = False  # what it left running can write after its own end
         self.input_pending = False
 
@@ -142,7 +142,8 @@ class Channel:
         self.changed = threading.Condition()  # guards the above, and each process's state
         self.sending = threading.Lock()
         self.jobs = itertools.count(1)
-        threading.Thread(target=self._receive, daemon=True).start()
+        self._receiver = threading.Thread(target=self._receive, daemon=True)
+        self._receiver.start()
 
     @property
     def running(self) -> dict[int, Process]:
@@ -150,7 +151,7 @@ class Channel:
             return {job: one for job, one in self.processes.items() if one.status is None}
 
     def start(
-        self, kind: int, payload: bytes, command: str, sinks: Mapping[int, Sink] | None = None
+        self, kind: int, payload: bytes, command: str, sinks: Mapping[int, Output] | None = None
     ) -> Process:
         process = Process(self, next(self.jobs), command)
         process.sinks = sinks or {}
@@ -162,7 +163,7 @@ class Channel:
     def send(self, kind: int, job: int, payload: bytes) -> None:
         try:
             with self.sending:
-                self.link.sendall(wire.HEADER.pack(kind, job, len(payload)) + payload)
+                self.link.sendall(wire.frame(kind, job, payload))
         except OSError:
             raise self.lose("the guest stopped") from None
 
@@ -179,18 +180,21 @@ class Channel:
         process = Process(self, next(self.jobs), "")
         with self.changed, suppress(OSError):
             self.processes[process.job] = process
-            frame = wire.HEADER.pack(kind, process.job, len(payload)) + payload
-            self.link.send(frame, socket.MSG_DONTWAIT)
+            self.link.send(wire.frame(kind, process.job, payload), socket.MSG_DONTWAIT)
             self.changed.wait_for(lambda: process.status is not None or not self.open, timeout)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self.link.shutdown(socket.SHUT_RDWR)
+        self._receiver.join()
+        with self.sending:
+            self.link.close()
 
     def _receive(self) -> None:
         try:
             with self.link.makefile("rb") as stream:
-                while len(header := stream.read(wire.HEADER.size)) == wire.HEADER.size:
-                    kind, job, size = wire.HEADER.unpack(header)
-                    if size > wire.MAX_PAYLOAD or len(payload := stream.read(size)) != size:
-                        break
-                    self._deliver(kind, job, payload)
+                for frame in wire.frames(stream):
+                    self._deliver(*frame)
         except OSError:
             pass
         finally:

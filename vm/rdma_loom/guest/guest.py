@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import socket
+import struct
 import subprocess
 import tempfile
 import threading
@@ -12,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .. import host
 from ..build import modules, userspace
 from ..host import VM, Command, LoomError, declared_needs, printable, tail
 from ..toolbox import tools
@@ -22,6 +24,7 @@ from .qemu import Machine
 
 BOOT_SECONDS = 240
 SETUP_SECONDS = 240
+ANSWER_SECONDS = 60
 DEBUG_PATIENCE = 4
 OUR_PROGRAMS = f"{VM}/guest/bin:{userspace.PROGRAMS}:{userspace.TEST_PROGRAMS}"
 # No program of the host's: the set-ups and the tests meet the same ones on every machine.
@@ -31,14 +34,18 @@ OWN_PATH = f"{OUR_PROGRAMS}:{tools.PATH}"
 class Guest:
     """Starts QEMU at once. Use it as a context manager, which waits for the boot."""
 
-    def __init__(self, machine: Machine, node: int = 1, cables: Sequence[socket.socket] = ()):
+    def __init__(
+        self, machine: Machine, node: int = 1, nodes: int = 1, cables: Sequence[socket.socket] = ()
+    ) -> None:
         self.machine = machine
+        self.name = f"node{node}"
         self.set_up: set[str] = set()
         self.emptied = False  # `end_jobs` has killed the set-ups' daemons
         self._folder = Path(tempfile.mkdtemp(prefix="rdma-loom-")).resolve()
         self._console = self._folder / "console"
         self._ending = threading.Lock()
         self._lost: GuestLost | None = None
+        self._console_reported = 0  # characters
         self.scratch = self._folder / "scratch"  # writable, and at the same path on both sides
         self.scratch.mkdir()
         self.env = {
@@ -46,7 +53,8 @@ class Guest:
             "HOME": "/run/loom/home",
             "LOOM_PATH": OWN_PATH,
             "LOOM_NODE": str(node),
-            "LOOM_NODES": "2" if cables else "1",
+            "LOOM_NODES": str(nodes),
+            "LOOM_HOSTFILE": "/run/loom/hostfile",
             "LOOM_STOCK": str(int(machine.stock)),
             "LOOM_KERNEL": machine.kernel.name,
             "LOOM_MODULES_DIR": str(modules.folder(machine.kernel) / "ko"),
@@ -65,17 +73,20 @@ class Guest:
             raise LoomError(f"{agent} has not been built. Run this without --no-build.")
         # The kernel's command line cannot carry every path, so init reads them from this file.
         paths = [agent, self.machine.kernel.modules, tools.ROOT / "sbin/modprobe", self.scratch]
-        (self.scratch / ".boot").write_bytes(os.fsencode(f"set -- {shlex.join(map(str, paths))}"))
+        words = [*map(str, paths), str(node), self.env["LOOM_NODES"]]
+        (self.scratch / ".boot").write_bytes(os.fsencode(f"set -- {shlex.join(words)}"))
         ours, theirs = socket.socketpair()
+        # A hung guest stops reading.
+        patience = struct.pack("ll", ANSWER_SECONDS * DEBUG_PATIENCE, 0)
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
         with theirs, (self._folder / "qemu").open("wb") as messages:
-            self._qemu = subprocess.Popen(
+            self._qemu = host.start(
                 qemu.command(self.machine, node, self._console, theirs, cables, self.scratch),
                 stdin=subprocess.DEVNULL,
                 stdout=messages,
                 stderr=messages,
                 pass_fds=[end.fileno() for end in (theirs, self.machine.capture, *cables) if end],
                 env=tools.environment(),
-                start_new_session=True,
             )
         self.channel = Channel(ours, self._lose)
         if "KASAN" in self.machine.kernel.options():
@@ -107,7 +118,7 @@ class Guest:
         """Add files and lines to the frames of our modules in a kernel's report."""
         return symbols.decode(report, Path(self.env["LOOM_MODULES_DIR"]))
 
-    def _end_qemu(self) -> None:
+    def end_qemu(self) -> None:
         self._qemu.kill()
         self._qemu.wait()
 
@@ -115,13 +126,15 @@ class Guest:
         with self._ending:
             if not self._lost:
                 self._show_blocked_tasks()
-                self._end_qemu()
-                console = self.console()
+                self.end_qemu()
+                console = self.console()[self._console_reported :]
                 why = "the guest's kernel panicked" if "Kernel panic" in console else why
                 last = self.decode(kernel_log.trouble(console) or tail(console, 150))
                 own = self._folder / "qemu"
                 messages = printable(own.read_bytes()) if own.exists() else ""
-                self._lost = GuestLost(f"{why}. Its last messages:\n{last}\n{messages}".rstrip())
+                self._lost = GuestLost(
+                    f"{self.name}: {why}. Its last messages:\n{last}\n{messages}".rstrip()
+                )
             return self._lost
 
     def _show_blocked_tasks(self) -> None:
@@ -133,8 +146,10 @@ class Guest:
         self.channel.last_word(wire.SPAWN, request, 10)
 
     def close(self) -> None:
-        self._end_qemu()
-        self.channel.link.close()
+        with self._ending:
+            self._lost = self._lost or GuestLost(f"{self.name} has gone down")
+            self.end_qemu()
+        self.channel.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(
@@ -169,7 +184,13 @@ class Guest:
 
     def new_kernel_log(self) -> str:
         """What the kernel has logged since the last call."""
-        return kernel_log.from_records(self.read(wire.KERNEL_LOG))
+        asked = self.channel.start(wire.KERNEL_LOG, b"", "read the kernel's log")
+        if not self.channel.wait(lambda: asked.status is not None, ANSWER_SECONDS):
+            raise self._lose(f"the guest hung: it did not answer within {ANSWER_SECONDS} s")
+        log = kernel_log.from_records(asked.result().stdout)
+        if kernel_log.trouble(log):  # a later panic need not repeat it
+            self._console_reported = len(self.console())
+        return log
 
     def loaded_modules(self) -> set[str]:
         return {line.split()[0] for line in self.read("/proc/modules").splitlines()}
@@ -194,3 +215,18 @@ class Guest:
         """Kill everything that was started in the guest, daemons included."""
         self.emptied = True
         self.run("echo 1 >/sys/fs/cgroup/jobs/cgroup.kill", check=False)
+
+    def reload(self, links: Sequence[str]) -> None:
+        """Unload our modules, and set `links` up again with those that were last built."""
+        self.end_jobs()
+        self.run(["loom-unload"], SETUP_SECONDS)
+        # The guest may have cached the old files, but never caches its scratch.
+        previous = Path(self.env["LOOM_MODULES_DIR"])
+        fresh = tempfile.mkdtemp(prefix="modules-", dir=self.scratch)
+        shutil.copytree(modules.folder(self.machine.kernel) / "ko", fresh, dirs_exist_ok=True)
+        self.env["LOOM_MODULES_DIR"] = fresh
+        if previous.parent == self.scratch:
+            shutil.rmtree(previous)
+        self.set_up.clear()
+        self.need(*links)
+        self.emptied = False

@@ -1,6 +1,7 @@
 """Reading a guest's kernel log, and judging it."""
 
 import re
+from collections.abc import Iterator
 
 TROUBLE = re.compile(
     r"\bWARNING:|\bBUG\b|\bOops\b|Kernel panic|\bUBSAN:|\bODEBUG:"
@@ -17,10 +18,14 @@ def from_records(records: str) -> str:
     return "".join(f"[{int(micros) / 1e6:12.6f}] {text}\n" for micros, text in found)
 
 
-def trouble(log: str) -> str | None:
-    """The log from shortly before its first report of a kernel fault, if it has one."""
-    lines = log.splitlines()
+def troubles(log: str) -> Iterator[str]:
+    """Each stretch of the log that starts shortly before a report of a kernel fault."""
+    lines, shown = log.splitlines(), 0
     for number, line in enumerate(lines):
-        if TROUBLE.search(line):
-            return "\n".join(lines[max(number - 5, 0) : number + 250])
-    return None
+        if number >= shown and TROUBLE.search(line):
+            yield "\n".join(lines[max(number - 5, shown) : number + 250])
+            shown = number + 250
+
+
+def trouble(log: str) -> str | None:
+    return next(troubles(log), None)

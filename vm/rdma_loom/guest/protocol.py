@@ -2,12 +2,13 @@
 
 import os
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 HEADER = struct.Struct("<BII")  # kind, job, length of the payload
 MAX_PAYLOAD = 1 << 16
+MAX_REQUEST = 16 << 20  # of SPAWN
 
 # To the guest.
 SPAWN = 1  # see spawn()
@@ -17,6 +18,8 @@ READ = 4  # a path; answered like a job that prints the file
 OUTPUT_TAKEN = 5  # STDOUT or STDERR, as one byte: a frame of that stream has been written
 CLOSE_OUTPUT = 6  # the same: nothing reads that stream any more
 KEEP_FRESH = 7  # the path of the overlay that must follow the host's edits
+ALLOW_LOGINS = 8  # spawn() with no words: what a command from `ssh` becomes. Answered like a job.
+KERNEL_LOG = 9  # answered like a job that prints the records since it was last asked
 
 # To the launcher.
 READY = 16
@@ -26,7 +29,6 @@ INPUT_TAKEN = 19
 EXIT = 20  # one byte: the status as a shell reports it
 OUTPUT_ENDED = 21  # the job's last frame
 
-KERNEL_LOG = "/dev/kmsg"  # reading it gives the records since it was last read
 BUSYBOX = "/run/loom/busybox"  # in the guest's memory, whatever has been mounted
 
 
@@ -34,6 +36,19 @@ class Account(NamedTuple):
     user: int = 0
     groups: Sequence[int] = ()  # the first is the primary one
     mask: int = 0o022
+
+
+def frame(kind: int, job: int, payload: bytes) -> bytes:
+    return HEADER.pack(kind, job, len(payload)) + payload
+
+
+def frames(stream: BinaryIO, limit: int = MAX_PAYLOAD) -> Iterator[tuple[int, int, bytes]]:
+    """The kind, job and payload of each, until the stream ends or breaks the limit."""
+    while len(header := stream.read(HEADER.size)) == HEADER.size:
+        kind, job, size = HEADER.unpack(header)
+        if size > limit or len(payload := stream.read(size)) != size:
+            return
+        yield kind, job, payload
 
 
 def spawn(

@@ -14,7 +14,7 @@ from ..host import LoomError, digest, say
 from ..toolbox import tools
 from . import initramfs
 
-# QEMU is killed when the thread that started it ends, however that comes about.
+# QEMU is killed when the launcher ends, however that comes about.
 QEMU = [
     *("setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64"),
     *("-L", f"{tools.ROOT}/usr/share/qemu", "-L", f"{tools.ROOT}/usr/share/seabios"),
@@ -121,7 +121,7 @@ def command(
     cables: Sequence[socket.socket],
     scratch: Path,
 ) -> list[str]:
-    """A guest's only network devices are its cables."""
+    """A guest's only network devices are its cables, each a datagram socket."""
     kernel = machine.kernel
     words = [*QEMU, *(COUNTED if machine.icount else KVM if uses_kvm(kernel) else EMULATED)]
     words += ["-smp", str(machine.cpus), "-m", str(machine.memory_mib)]
@@ -138,7 +138,7 @@ def command(
         words += _export(export)
     for number, cable in enumerate(cables):
         mac = f"52:54:00:00:{number:02x}:{node:02x}"
-        words += ["-netdev", f"socket,id=cable{number},fd={cable.fileno()}"]
+        words += ["-netdev", f"dgram,id=cable{number},local.type=fd,local.str={cable.fileno()}"]
         words += ["-device", f"virtio-net-pci,netdev=cable{number},mac={mac},romfile="]
     if machine.gdb:
         stub = _escaped(console.with_name("gdb"))

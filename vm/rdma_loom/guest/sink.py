@@ -5,6 +5,14 @@ import queue
 import select
 import threading
 from collections.abc import Callable
+from typing import Protocol
+
+MAX_LINE = 1 << 16
+
+
+class Output(Protocol):
+    def put(self, data: bytes, taken: Callable[[bool], None]) -> None:
+        """`taken` is called afterwards, from another thread, and told whether more is wanted."""
 
 
 class Sink:
@@ -21,7 +29,6 @@ class Sink:
         threading.Thread(target=self._drain, daemon=True).start()
 
     def put(self, data: bytes, taken: Callable[[bool], None]) -> None:
-        """`taken` is called afterwards, and told whether more is wanted."""
         self._queue.put((data, taken))
 
     @property
@@ -45,3 +52,22 @@ class Sink:
                 self.error = error
             taken(not self.error)
             self._queue.task_done()
+
+
+class Labelled:
+    """Passes on whole lines, each after a label, so that several nodes' lines do not mix."""
+
+    def __init__(self, sink: Sink, label: str) -> None:
+        self._sink = sink
+        self._label = f"{label}: ".encode()
+        self._begun = b""
+
+    def put(self, data: bytes, taken: Callable[[bool], None]) -> None:
+        *lines, self._begun = (self._begun + data).split(b"\n")
+        if len(self._begun) >= MAX_LINE:
+            lines, self._begun = [*lines, self._begun], b""
+        self._sink.put(b"".join(self._label + line + b"\n" for line in lines), taken)
+
+    def end(self) -> None:
+        if self._begun:
+            self.put(b"\n", lambda _: None)

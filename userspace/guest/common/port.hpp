@@ -1,5 +1,5 @@
-// The frames that pass between the agent and the launcher. vm/rdma_loom/guest/protocol.py says
-// what each one means.
+// The frames that pass between the agent and the launcher, or `ssh`.
+// vm/rdma_loom/guest/protocol.py says what each one means.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace loom::agent {
+namespace loom::guest {
 
 enum class Kind : uint8_t {
   kSpawn = 1,
@@ -17,6 +17,8 @@ enum class Kind : uint8_t {
   kOutputTaken,
   kCloseOutput,
   kKeepFresh,
+  kAllowLogins,
+  kKernelLog,
 
   kReady = 16,
   kStdout,
@@ -34,18 +36,19 @@ struct Frame {
 
 class Port {
  public:
-  explicit Port(const char* path);
+  Port(Fd fd, std::string peer) : fd_(std::move(fd)), peer_(std::move(peer)) {}
 
   [[nodiscard]] int fd() const { return fd_.get(); }
   void send(Kind kind, uint32_t job, std::string_view payload = {});
-  // Waits for a whole frame. Throws when the launcher has gone.
+  // Waits for a whole frame. Throws when the peer has gone.
   Frame receive();
 
  private:
   void fill(char* data, size_t size);
 
   Fd fd_;
+  std::string peer_;
   std::string outgoing_;
 };
 
-}  // namespace loom::agent
+}  // namespace loom::guest

@@ -1,10 +1,6 @@
 #include "port.hpp"
 
-#include <fcntl.h>
-
-#include <stdexcept>
-
-namespace loom::agent {
+namespace loom::guest {
 namespace {
 
 struct [[gnu::packed]] Header {
@@ -14,10 +10,9 @@ struct [[gnu::packed]] Header {
 };
 
 constexpr useconds_t kMemoryPause = 10'000;
+constexpr uint32_t kMaxPayload = 16 << 20;  // Linux gives no process that much of arguments
 
 }  // namespace
-
-Port::Port(const char* path) : fd_(check(::open(path, O_RDWR | O_CLOEXEC), path)) {}
 
 void Port::send(Kind kind, uint32_t job, std::string_view payload) {
   const Header header{kind, job, static_cast<uint32_t>(payload.size())};
@@ -27,16 +22,18 @@ void Port::send(Kind kind, uint32_t job, std::string_view payload) {
     // The driver allocates for each write. There is memory again once the kernel has ended a job.
     if (written < 0 && errno == ENOMEM) {
       ::usleep(kMemoryPause);
+    } else if (written < 0) {
+      throw_errno("lost " + peer_);
     } else {
-      rest.remove_prefix(check(written, "writing to the launcher"));
+      rest.remove_prefix(written);
     }
   }
 }
 
 void Port::fill(char* data, size_t size) {
   for (size_t done = 0; done < size;) {
-    const ssize_t more = check(::read(fd(), data + done, size - done), "reading from the launcher");
-    if (more == 0) throw std::runtime_error("the launcher has gone");
+    const ssize_t more = ::read(fd(), data + done, size - done);
+    if (more <= 0) throw_errno("lost " + peer_, more ? errno : ECONNRESET);
     done += more;
   }
 }
@@ -44,9 +41,10 @@ void Port::fill(char* data, size_t size) {
 Frame Port::receive() {
   Header header{};
   fill(reinterpret_cast<char*>(&header), sizeof header);
+  if (header.size > kMaxPayload) throw_errno("lost " + peer_, EPROTO);
   Frame frame{header.kind, header.job, std::string(header.size, '\0')};
   fill(frame.payload.data(), frame.payload.size());
   return frame;
 }
 
-}  // namespace loom::agent
+}  // namespace loom::guest

@@ -1,0 +1,97 @@
+"""A cluster: its nodes, the networks between them, and the place for their stray files."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TypeVar
+
+from ..host import LoomError, say, side_by_side
+from . import network
+from .kept import Kept
+from .node import Node
+from .plan import Plan, choose
+
+Done = TypeVar("Done")
+# With more than this, a booting guest is starved until its kernel complains.
+BOOTS_A_CPU = 2
+
+
+class Cluster:
+    """A context manager, which boots it. `tell` takes the lines that the user must see."""
+
+    def __init__(self, plan: Plan, tell: Callable[[str], None] = say) -> None:
+        self.plan = plan
+        self.nodes: list[Node] = []
+        self._tell = tell
+        self._stack = ExitStack()
+
+    def __enter__(self) -> "Cluster":
+        with self._stack as stack:
+            kept = Kept() if self.plan.visit else None
+            if kept:
+                stack.callback(self._close_kept, kept)
+            for number, cables in enumerate(network.lay(len(self.plan.machines), stack), 1):
+                self.nodes.append(Node(self.plan, number, cables, kept, self._tell))
+                stack.callback(self.nodes[-1].close)
+            self.restart(self.nodes)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _close_kept(self, kept: Kept) -> None:
+        if line := kept.close():
+            self._tell(line)
+
+    def close(self) -> None:
+        """At once. What has not been brought to the host by `leave` is lost."""
+        self._stack.close()
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes)
+
+    def __getitem__(self, name: str) -> Node:
+        if not isinstance(name, str) or name == "all" or "," in name:
+            raise LoomError(f"name one node, such as 'node1', and not {name!r}.")
+        return self.choose(name)[0]
+
+    def choose(self, wanted: str) -> list[Node]:
+        named = {node.name: node for node in self.nodes}
+        return [named[name] for name in choose(wanted, len(self.nodes))]
+
+    def each(self, work: Callable[[Node], Done], nodes: Sequence[Node] | None = None) -> list[Done]:
+        """On all of the nodes at once."""
+        nodes = self.nodes if nodes is None else nodes
+        return side_by_side(work, nodes, len(nodes))
+
+    def _in_turn(self, work: Callable[[Node], None], nodes: Sequence[Node]) -> None:
+        side_by_side(work, nodes, BOOTS_A_CPU * len(os.sched_getaffinity(0)))
+
+    def restart(self, nodes: Sequence[Node]) -> None:
+        self._in_turn(Node.restart, nodes)
+
+    def reload(self) -> None:
+        self._in_turn(Node.reload, self.nodes)
+
+    def leave(self, is_urgent: Callable[[], bool] = lambda: True) -> list[str]:
+        """End the user's processes, and bring their files and packets to the host.
+
+        Returns the last complaints. A failure joins them, and is raised only if there are none.
+        """
+        try:
+            try:
+                self.each(lambda node: node.leave("end"))
+            finally:
+                self.each(lambda node: node.end_capture(is_urgent))
+        except LoomError as error:
+            if complaints := self.new_complaints():
+                return [*complaints, str(error)]
+            raise
+        return self.new_complaints()
+
+    def new_complaints(self) -> list[str]:
+        return [complaint for some in self.each(Node.new_complaints) for complaint in some]
