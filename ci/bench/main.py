@@ -17,7 +17,7 @@ from rdma_loom.guest import qemu
 from rdma_loom.host import BUILD, LoomError, say
 from rdma_loom.toolbox.tools import run
 
-from . import chart, stored, tables
+from . import chart, launcher, stored, tables
 from .columns import COLUMNS, Column, Plan, has_work, take_samples
 from .stored import MEASURES, ROUTES, Results
 
@@ -127,11 +127,14 @@ def bench(args: argparse.Namespace) -> bool:
         every = (Plan(kernel, same, chosen, routes, workloads, rounds) for same in guests.values())
         return [take_samples(plan, results.samples) for plan in every if has_work(plan)]
 
-    counted = side_by_side(guests_for([name for name in measures if name != "wall"]), args.jobs)
+    counting = [name for name in measures if name in ("instructions", "scale")]
+    counted = side_by_side(guests_for(counting), args.jobs)
     timed = in_turns(guests_for([name for name in measures if name == "wall"], args.rounds))
+    if "launcher" in measures:
+        timed &= in_turns([launcher.take_samples(args.kernel, args.kdir, results.samples)])
     for key, samples in earlier.samples.items():
         selected = key.measure == "scale" or (key.route in routes and key.workload in workloads)
-        if key.column not in columns and key.measure in measures and selected:
+        if key.column in COLUMNS.keys() - set(columns) and key.measure in measures and selected:
             results.samples[key] = samples
 
     report = tables.report(results)

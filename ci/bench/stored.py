@@ -10,8 +10,9 @@ from typing import NamedTuple
 from rdma_loom.host import LoomError
 
 VERSION = 1
-MEASURES = ("instructions", "scale", "wall")
+MEASURES = ("instructions", "scale", "wall", "launcher")
 ROUTES = ("local", "veth")
+LAUNCHER = ("rdma-loom", "local")  # the column and the route of that measure
 PAIRS = (100, 5000)
 # How far the cost of a connection may grow between those two, and still count as flat.
 FLAT = 1.1
@@ -26,7 +27,10 @@ class Key(NamedTuple):
 
 @dataclass
 class Results:
-    """Samples are instructions or nanoseconds an operation, or bytes a QP."""
+    """Samples are instructions or nanoseconds an operation, or bytes a QP.
+
+    The launcher's have units of their own, which tables.py names.
+    """
 
     environment: dict[str, str]
     samples: dict[Key, list[float]] = field(default_factory=dict)
@@ -139,9 +143,23 @@ def _ib_targets(results: Results) -> list[Target]:
     return found + _lowest("loom-ib over memcpy: lowest at 1 MiB", large, 0.5)
 
 
+def _launcher_targets(results: Results) -> list[Target]:
+    def value(workload: str) -> float:
+        return results.value("launcher", *LAUNCHER, workload) or 0
+
+    if not value("up-8"):
+        return []
+    return [
+        Target("launcher: seconds for exec", value("exec"), 0.5, at_most=True),
+        Target("launcher: time for 8 nodes over 1", value("up-8") / value("up-1"), 5, at_most=True),
+        Target("launcher: % of a core, idle node", value("idle-cpu"), 3, at_most=True),
+        Target("launcher: MiB, idle node", value("idle-memory"), 400, at_most=True),
+    ]
+
+
 def targets(results: Results) -> list[Target]:
     """Those for which there are figures."""
-    kinds = (_siw_targets, _tuning_targets, _scale_targets, _ib_targets)
+    kinds = (_siw_targets, _tuning_targets, _scale_targets, _ib_targets, _launcher_targets)
     return [target for kind in kinds for target in kind(results)]
 
 

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from .stored import PAIRS, ROUTES, Key, Results, targets
+from .stored import LAUNCHER, PAIRS, ROUTES, Key, Results, targets
 
 # Each is a column of costs, or a pair that stands for the first one's speed-up over the second.
 SIW_COLUMNS = ("loom-siw", "siw", "siw-gso", "rxe", "tcp")
@@ -80,6 +80,20 @@ def _scale(results: Results) -> str:
     return _table("Many connections", rows)
 
 
+def _launcher(results: Results) -> str:
+    titles = {
+        "exec": "Seconds for `exec node1 -- true`",
+        "up-1": "Seconds for `up`",
+        "up-8": "Seconds for `up --nodes 8`",
+        "up-32": "Seconds for `up --nodes 32 --memory 256 --cpus 1`",
+        "idle-cpu": "Per cent of a core that an idle node uses",
+        "idle-memory": "MiB of the host's that an idle node uses",
+    }
+    rows = [["Figure", LAUNCHER[0]]]
+    rows += [[titles[name], _number(results.value("launcher", *LAUNCHER, name))] for name in titles]
+    return _table("The launcher", rows)
+
+
 def _targets(results: Results) -> str:
     rows = [["Figure", "Measured", "Target", "Result"]]
     for target in targets(results):
@@ -98,4 +112,5 @@ def report(results: Results) -> str:
         if results.workloads(measure, "local", ["loom-ib", "memcpy"]):
             parts.append(_costs(results, "InfiniBand", measure, "local", IB_COLUMNS, IB_RATIOS))
     facts = "".join(f"- {name}: {value}\n" for name, value in results.environment.items())
-    return "\n".join(filter(None, [facts, *parts, _scale(results), _targets(results)]))
+    parts += [_scale(results), _launcher(results), _targets(results)]
+    return "\n".join(filter(None, [facts, *parts]))
