@@ -173,7 +173,7 @@ int fab_init(u16 id, unsigned int hcas, unsigned int ports)
 	if (!fab_workqueue)
 		return -ENOMEM;
 	fab_user_workqueue = alloc_workqueue("loom_ib_user", WQ_UNBOUND,
-					     min_t(int, num_online_cpus(), WQ_MAX_ACTIVE));
+					     min_t(int, num_possible_cpus(), WQ_MAX_ACTIVE));
 	if (!fab_user_workqueue) {
 		destroy_workqueue(fab_workqueue);
 		return -ENOMEM;

@@ -104,6 +104,7 @@ class Node:
             if visit := self._plan.visit:
                 caller = visit.caller
                 visit.files.enter(guest, caller.account.user, caller.environment({}))
+            guest.start_cpus()
             self._allow_logins(guest)
         except BaseException as error:
             with suppress(GuestLost), self._lock:

@@ -95,6 +95,7 @@ class Guest:
     def __enter__(self) -> "Guest":
         try:
             self.wait_for_boot()
+            self.start_cpus()
         except BaseException:
             self.close()
             raise
@@ -110,6 +111,15 @@ class Guest:
     def wait_for_boot(self) -> None:
         if not self.channel.wait(lambda: self.channel.ready, BOOT_SECONDS):
             raise self._lose(f"the guest did not boot within {BOOT_SECONDS} s")
+
+    def start_cpus(self) -> None:
+        """All but the first. Loading a module has each CPU wait for the others, which is slow when
+        they share the host's with other guests, so a node does this after its set-ups.
+        """
+        if self.machine.cpus > 1:
+            script = 'for cpu in cpu[1-9]*/online; do [ ! -e "$cpu" ] || echo 1 >"$cpu"; done'
+            words = [wire.BUSYBOX, "sh", "-ec", script]
+            self.run(words, BOOT_SECONDS, cwd="/sys/devices/system/cpu")
 
     def console(self) -> str:
         return printable(self._console.read_bytes()) if self._console.exists() else ""

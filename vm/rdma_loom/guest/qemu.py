@@ -30,7 +30,7 @@ BOOT_ARGUMENTS = (
     "console=ttyS0 loglevel=5 log_buf_len=4M panic=-1 oops=panic printk.devkmsg=on "
     "nokaslr net.ifnames=0 no_timer_check tsc=reliable "
     # QEMU can run stale code when one emulated CPU patches the kernel under another, which shows
-    # as `Oops: int3`. A boot patches much of it, so init starts the other CPUs afterwards.
+    # as `Oops: int3`. A boot patches much of it, so the other CPUs are started afterwards.
     "maxcpus=1 noreplace-smp "
     # The rest leaves out what is slow to emulate and has no bearing on RDMA.
     "mitigations=off cryptomgr.notests lsm=capability audit=0 "
