@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from rdma_loom.toolbox import tools
+from support.conversation import PORTS
 
 pytestmark = pytest.mark.cluster(nodes=4, link="siw,roce")
 MIB = 1 << 20
@@ -54,13 +55,14 @@ def test_qperf(cluster, kind, others):
     assert bytes_on(client, kind) - before > 65536  # the size of a READ
 
 
-@pytest.mark.parametrize(
-    "kind, verb, port", [("siw", "write", 8991), ("roce", "write", 8992), ("roce", "send", 8993)]
-)
-def test_fio(cluster, kind, verb, port):
+# Its SENDs have no flow control and no RNR retries, so they fail whenever the server is late.
+@pytest.mark.parametrize("verb", ["write", "read"])
+@pytest.mark.parametrize("kind", ["siw", "roce"])
+def test_fio(cluster, kind, verb):
     server, client = cluster["node1"], cluster["node2"]
+    port, receiver = next(PORTS), server if verb == "write" else client
     job = f"fio --name=job --ioengine=rdma --port={port} --bs=64k --size=4m --iodepth=4"
-    before = bytes_on(server, kind)
+    before = bytes_on(receiver, kind)
     serving = server.start(f"{job} --rw=read")
     server.wait_for_listener(port)
     options = f"--rw=write --verb={verb} --hostname=node1-{kind} --output-format=json"
@@ -68,4 +70,4 @@ def test_fio(cluster, kind, verb, port):
     (result,) = json.loads(shown[shown.index("{") :])["jobs"]
     assert (result["error"], result["write"]["io_bytes"]) == (0, 4 * MIB)
     assert serving.wait().status == 0
-    assert bytes_on(server, kind) - before > 4 * MIB
+    assert bytes_on(receiver, kind) - before > 4 * MIB

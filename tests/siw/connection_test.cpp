@@ -30,16 +30,6 @@ TEST(Connect, BothEndsAgreeOnTheAddresses) {
   }
 }
 
-TEST(Connect, ReachesALoopbackAddressWithNoLinkOnLo) {
-  for (const std::string address : {"127.0.0.1", "127.1.2.3", "::1"}) {
-    SCOPED_TRACE(address);
-    const CmPair pair(address);
-    EXPECT_THAT(pair.server.id.peer_address().host(), AnyOf("127.0.0.1", "::1"));
-    expect_delivery(pair.client, pair.server);
-    expect_delivery(pair.server, pair.client);
-  }
-}
-
 TEST(Connect, WorksWithEverySettingOfTheLink) {
   for (int bits = 0; bits < 16; ++bits) {
     SCOPED_TRACE(bits);

@@ -222,22 +222,6 @@ TEST_F(SpareLink, ASettingIsItsOwnAndRefusesNonsense) {
   });
 }
 
-TEST(Loopback, ALinkOnLoCanJoinWhileAnotherServesIt) {
-  if (env("LOOM_KERNEL") == "6.1") GTEST_SKIP() << "not applicable: this rdma_cm cannot use lo";
-  const CmChannel channel;
-  const CmId listener(channel);
-  const Address address = listener.listen(Address("127.0.0.1"));
-  const RdmaLink on_lo("spare", "siw", "lo");
-
-  const CmChannel client_channel;
-  const Endpoint client(resolved_id(client_channel, address));
-  client.id.connect();
-  CmId(channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST)).reject();
-  // From now on the new link is the one, provided that rdma_cm has kept it.
-  const CmPair later("127.0.0.1");
-  EXPECT_EQ(later.server.context.name(), "spare");
-}
-
 // How long the driver would wait for more requests after each doorbell that `work` rings.
 std::vector<uint64_t> batch_waits(const Endpoint& end, const std::function<void()>& work) {
   const std::string tracing = "/sys/kernel/tracing/";

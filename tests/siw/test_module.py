@@ -37,6 +37,7 @@ def rping_over_loopback(guest):
         iwarp.rping(guest, guest, address, bind=bind)
 
 
+@pytest.mark.needs("only")
 def test_loopback_and_wildcard_addresses_work_with_the_default_link(guest):
     rping_over_loopback(guest)
 

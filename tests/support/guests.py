@@ -20,6 +20,7 @@ PASSED_ON = ("LOOM_SEED", "CI")
 
 class Guests(Pool):
     SIZE = 3
+    KEPT = ("one",)  # at the end our modules must unload from it
 
     def __init__(self, options):
         super().__init__()
@@ -41,7 +42,10 @@ class Guests(Pool):
         return dataclasses.replace(machine, **changes)
 
     def guest(self, *set_ups):
-        return _set_up(self.shared("one", lambda: Plan([self._machine()])), set_ups)[0]
+        """With "only" among them, it is a guest that has had no other set-up."""
+        key = frozenset(set_ups) if "only" in set_ups else "one"
+        cluster = self.shared(key, lambda: Plan([self._machine()]))
+        return _set_up(cluster, [name for name in set_ups if name != "only"])[0]
 
     def new_guest(self, *set_ups, **changes):
         return _set_up(self.private(Plan([self._machine(**changes)])), set_ups)[0]

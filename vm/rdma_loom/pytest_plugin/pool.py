@@ -14,6 +14,7 @@ class Pool:
     """A suite with further rules overrides `complaints`, `tidy` and `retire`."""
 
     SIZE = 2  # the shared clusters that stay up
+    KEPT: tuple[Hashable, ...] = ()  # the keys of those that never make room
 
     def __init__(self) -> None:
         self._shared: dict[Hashable, Cluster] = {}  # the last used comes last
@@ -39,6 +40,7 @@ class Pool:
         """The cluster that earlier tests used under `key`, or a new one."""
         if key not in self._shared:
             idle = [old for old, cluster in self._shared.items() if cluster not in self._used]
+            idle = [old for old in idle if old not in self.KEPT]
             if idle and len(self._shared) >= self.SIZE:
                 self._end(self._shared.pop(idle[0]))
             self._shared[key] = Cluster(plan(), self._notes.append).__enter__()
