@@ -65,9 +65,10 @@ class Kept:
 
     def folder(self, name: str) -> Path:
         """For one boot of one node. With no name it is the whole place."""
-        self._folders.append(self._run / name)
-        self._folders[-1].mkdir(exist_ok=True)
-        return self._folders[-1]
+        folder = self._run / name
+        folder.mkdir(exist_ok=True)
+        self._folders.append(folder)
+        return folder
 
     def close(self) -> str | None:
         """The line that names the place to the user. If it is empty, it is removed."""
