@@ -32,6 +32,7 @@ def test_each_node_has_its_own_name_addresses_and_guids(cluster):
 @pytest.mark.parametrize("suffix, netdev", [("-siw", "eth0"), ("-roce", "eth1"), ("", "eth2")])
 def test_a_name_leads_over_its_own_switch_to_its_node_alone(cluster, suffix, netdev):
     size = 1 << 20
+    cluster["node3"].run(f"ip link set {netdev} promisc on")  # to count what is not meant for it
     ports = [(node, f"eth{number}") for node in cluster for number in range(3)]
     before = {port: received(*port) for port in ports}
     script = f"head -c {size} /dev/zero | ssh node4{suffix} 'hostname; wc -c'"
