@@ -72,13 +72,13 @@ class Job:
                 process.write(b"")
         return self._wait(watched)
 
-    def shell(self, target: Target, watched: Sequence[Channel] = ()) -> int | None:
+    def shell(self, target: Target) -> int | None:
         given = {"PS1": r"\h:\w\$ ", "HISTFILE": "/dev/null", **self._caller.given}
         caller = dataclasses.replace(self._caller, given=given)
         request = caller.request(target.env, ["bash", "--norc"], True, os.get_terminal_size(0))
         with terminal.raw_terminal():
             terminal.forward_input(self._start(target, request, "bash"))
-            return self._wait(watched)
+            return self._wait(watched=())
 
     def _status(self) -> int | None:
         """That of the first process to fail, or 0 when all have ended well."""

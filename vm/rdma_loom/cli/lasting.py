@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..cluster import plan
+from ..cluster import files, plan
 from ..cluster.cluster import Cluster
 from ..guest.channel import GuestLost
-from ..host import LoomError, reaches_guests, say
+from ..host import LoomError, say
 from ..supervisor import client
 from ..supervisor.place import Place
 from ..supervisor.server import Supervisor
@@ -79,8 +79,7 @@ def _attached(
 ) -> int:
     place, folder = Place(args.name), Path.cwd()
     given = options.variables(args.env)
-    if not reaches_guests(folder):
-        raise LoomError(f"a guest cannot see {folder}. Run this from another folder.")
+    files.check_current(folder)
     cluster = client.ask(place, "describe")
     names = plan.choose(wanted, len(cluster["nodes"]))
     for name in names:

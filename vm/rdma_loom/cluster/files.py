@@ -44,6 +44,11 @@ def _pattern(folder: Path) -> str:
     return "." + re.sub(r"[][*?\\]", r"\\\g<0>", str(folder)).rstrip("/")
 
 
+def check_current(folder: Path) -> None:
+    if not reaches_guests(folder):
+        raise LoomError(f"a guest cannot see {folder}. Run this from another folder.")
+
+
 @dataclass(frozen=True)
 class Files:
     current: Path
@@ -51,8 +56,7 @@ class Files:
     writable: Sequence[Path]
 
     def __post_init__(self) -> None:
-        if not reaches_guests(self.current):
-            raise LoomError(f"a guest cannot see {self.current}. Run this from another folder.")
+        check_current(self.current)
         for folder in self.writable:
             if not folder.is_dir() or folder == ROOT:
                 raise LoomError(f"{str(folder)!r} is not a folder below /")

@@ -1,8 +1,8 @@
 """One machine of a cluster, through all of its boots."""
 
 import dataclasses
+import functools
 import itertools
-import shlex
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -256,12 +256,8 @@ class Node:
         caller = self._plan.visit.caller
         given = {**caller.given, **(env or {})}
         caller = dataclasses.replace(caller, given=given, folder=caller.folder / cwd)
-        words = ["sh", "-ec", command] if isinstance(command, str) else [str(w) for w in command]
-        name = f"{self.name}: {command if isinstance(command, str) else shlex.join(words)}"
-        process = self.guest.channel.start(wire.SPAWN, caller.request(self.guest.env, words), name)
-        if not stdin:
-            process.write(b"")
-        return process
+        request = functools.partial(caller.request, self.guest.env)
+        return self.guest.spawn(command, request, stdin, f"{self.name}: ")
 
     def run(
         self, command: Command | str, timeout: float = 60, check: bool = True, **options: Any

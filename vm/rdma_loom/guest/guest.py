@@ -9,7 +9,7 @@ import struct
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -171,15 +171,25 @@ class Guest:
         user: int = 0,
         stdin: bool = False,
     ) -> Process:
-        """Start a list of words, or a string as a shell script, in the guest's own environment.
+        """Start a command in the guest's own environment."""
+        account = wire.Account(user, [user] if user else [])
+        variables = {**self.env, **(env or {})}
+        return self.spawn(command, lambda words: wire.spawn(words, variables, cwd, account), stdin)
 
-        With `stdin`, its input stays open for `Process.write`.
+    def spawn(
+        self,
+        command: Command | str,
+        request: Callable[[list[str]], bytes],
+        stdin: bool,
+        label: str = "",
+    ) -> Process:
+        """Start a list of words, or a string as a shell script, as `request` makes it.
+
+        With `stdin`, its input stays open for `Process.write`. Errors put `label` before it.
         """
         words = ["sh", "-ec", command] if isinstance(command, str) else [str(w) for w in command]
-        account = wire.Account(user, [user] if user else [])
-        request = wire.spawn(words, {**self.env, **(env or {})}, cwd, account)
         name = command if isinstance(command, str) else shlex.join(words)
-        process = self.channel.start(wire.SPAWN, request, name)
+        process = self.channel.start(wire.SPAWN, request(words), label + name)
         if not stdin:
             process.write(b"")
         return process
