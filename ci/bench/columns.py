@@ -39,11 +39,11 @@ COLUMNS = {
         Column("loom-siw", "loom", set_up="siw", link_type="siw", scales=True),
         Column("siw", "stock", set_up="siw", link_type="siw", scales=True),
         Column("siw-gso", "gso", set_up="siw", link_type="siw"),
-        Column("rxe", "gso", set_up="roce", link_type="rxe"),
+        Column("rxe", "gso", set_up="roce", link_type="rxe", scales=True),
         Column("tcp", "loom", transport="tcp"),
         Column("memcpy", "loom", transport="memcpy", routes=["local"]),
         # Apart, so that no other column shares its CPU with OpenSM.
-        Column("loom-ib", "fabric", set_up="ib", routes=["local"]),
+        Column("loom-ib", "fabric", set_up="ib", routes=["local"], scales=True),
     )
 }
 

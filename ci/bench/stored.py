@@ -136,11 +136,17 @@ def _scale_targets(results: Results) -> list[Target]:
 
 def _ib_targets(results: Results) -> list[Target]:
     over_rxe = results.speedups("instructions", "local", "loom-ib", "rxe")
-    small = {name: value for name, value in over_rxe.items() if name.endswith(("-64", "-trip"))}
-    found = _lowest("loom-ib over rxe: lowest at 64 B", small, 3)
+    streams = {name: value for name, value in over_rxe.items() if "64" in name.split("-")}
+    trips = {name: value for name, value in over_rxe.items() if name.endswith("-trip")}
+    found = _lowest("loom-ib over rxe: lowest stream of 64 B", streams, 3)
+    found += _lowest("loom-ib over rxe: lowest round trip", trips, 2)
+    if over_rxe:
+        name = f"loom-ib over rxe: geometric mean of {len(over_rxe)}"
+        found.append(Target(name, statistics.geometric_mean(over_rxe.values()), 11))
     over_memcpy = results.speedups("instructions", "local", "loom-ib", "memcpy")
-    large = {name: value for name, value in over_memcpy.items() if name.endswith("-1m")}
-    return found + _lowest("loom-ib over memcpy: lowest at 1 MiB", large, 0.5)
+    found += _highest("loom-ib's cost over memcpy's: highest at 1 MiB", over_memcpy, "-1m", 1.25)
+    sizes = results.speedups("scale", "local", "loom-ib", "rxe")
+    return found + _highest("loom-ib's memory over rxe's", sizes, f"qp-at-{PAIRS[-1]}", 1)
 
 
 def _launcher_targets(results: Results) -> list[Target]:

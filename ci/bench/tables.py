@@ -66,7 +66,7 @@ def _costs(
 
 
 def _scale(results: Results) -> str:
-    columns = ("loom-siw", "siw")
+    columns = ("loom-siw", "siw", "loom-ib", "rxe")
 
     def row(title: str, name: str, unit: int) -> list[str]:
         values = (results.value("scale", column, "local", name) for column in columns)

@@ -2,24 +2,36 @@
 #ifndef LOOM_COMPAT_IB_H
 #define LOOM_COMPAT_IB_H
 
-/* The last parameter of create_cq. */
-#ifdef LOOM_HAVE_CREATE_CQ_ATTRS
-#define FAB_CREATE_CQ_TAIL struct uverbs_attr_bundle *attrs
-#else
-#define FAB_CREATE_CQ_TAIL struct ib_udata *udata
-#endif
+#include "driver.h"
 
 /* The operation that resizes a CQ, and the type of its size. */
 #ifdef LOOM_HAVE_RESIZE_USER_CQ
-#define FAB_RESIZE_CQ resize_user_cq
+#define LOOMIB_RESIZE_CQ resize_user_cq
 #else
-#define FAB_RESIZE_CQ resize_cq
+#define LOOMIB_RESIZE_CQ resize_cq
 #endif
 
 #ifdef LOOM_HAVE_UNSIGNED_CQ_SIZE
-#define FAB_CQ_SIZE unsigned int
+#define LOOMIB_CQ_SIZE unsigned int
 #else
-#define FAB_CQ_SIZE int
+#define LOOMIB_CQ_SIZE int
+#endif
+
+/* FLUSH and ATOMIC WRITE came together. Without them, the names only let the code compile. */
+#ifdef LOOM_HAVE_FLUSH
+#define LOOMIB_HAS_PLACEMENT true
+#define loomib_flush_field(wr, name) READ_ONCE((wr)->wr.flush.name)
+#else
+#define LOOMIB_HAS_PLACEMENT false
+#define loomib_flush_field(wr, name) 0
+#define IB_WR_FLUSH 14
+#define IB_WR_ATOMIC_WRITE 15
+#define IB_WC_FLUSH 8
+#define IB_WC_ATOMIC_WRITE 9
+#define IB_ACCESS_FLUSH_GLOBAL 0
+#define IB_ACCESS_FLUSH_PERSISTENT 0
+#define IB_DEVICE_FLUSH_GLOBAL 0
+#define IB_DEVICE_ATOMIC_WRITE 0
 #endif
 
 #endif

@@ -114,3 +114,9 @@ TAKES(OPERATION(reg_user_mr), struct ib_mr *, struct ib_pd *, u64, u64, u64, int
 TAKES(OPERATION(reg_user_mr), struct ib_mr *, struct ib_pd *, u64, u64, u64, int,
 	struct ib_udata *);
 #endif
+
+#ifdef LOOM_HAVE_FLUSH
+static_assert(IB_WR_FLUSH && IB_WR_ATOMIC_WRITE);
+#else
+enum { IB_WR_FLUSH, IB_WR_ATOMIC_WRITE };
+#endif

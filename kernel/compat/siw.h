@@ -2,18 +2,9 @@
 #ifndef LOOM_COMPAT_SIW_H
 #define LOOM_COMPAT_SIW_H
 
-#include <linux/hrtimer.h>
 #include <net/tcp.h>
-#include <rdma/uverbs_ioctl.h>
 
-/* The last parameter of create_cq, and the user's data in it: NULL for a kernel client. */
-#ifdef LOOM_HAVE_CREATE_CQ_ATTRS
-#define siw_cq_attrs struct uverbs_attr_bundle
-#define siw_cq_udata(attrs) ((attrs) ? &(attrs)->driver_udata : NULL)
-#else
-#define siw_cq_attrs struct ib_udata
-#define siw_cq_udata(attrs) (attrs)
-#endif
+#include "driver.h"
 
 #ifndef LOOM_HAVE_IB_DEVICE_GET_NETDEV
 /* The core has this, but keeps it to itself. */
@@ -66,18 +57,6 @@ static inline void siw_leave_port_event(struct ib_device *ibdev, struct net_devi
 #else
 #define siw_sockaddr(addr) ((struct sockaddr *)(addr))
 #endif
-
-static inline void siw_hrtimer_setup(struct hrtimer *timer,
-				     enum hrtimer_restart (*function)(struct hrtimer *),
-				     enum hrtimer_mode mode)
-{
-#ifdef LOOM_HAVE_HRTIMER_SETUP
-	hrtimer_setup(timer, function, CLOCK_MONOTONIC, mode);
-#else
-	hrtimer_init(timer, CLOCK_MONOTONIC, mode);
-	timer->function = function;
-#endif
-}
 
 #ifndef MSG_NO_SHARED_FRAGS
 #define MSG_NO_SHARED_FRAGS 0

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The machine room, in /sys/kernel/config/loom_ib:
+ * The controls for cables and HCAs, in /sys/kernel/config/loom_ib:
  *
  *   loomibN/present		0 takes the HCA out, 1 puts it back
  *   loomibN/portM/cable	0 pulls the cable, 1 plugs it in
@@ -8,7 +8,8 @@
 #include <linux/configfs.h>
 #include <linux/module.h>
 
-#include "fabric.h"
+#include "configfs.h"
+#include "verbs/device.h"
 
 struct port_folder {
 	struct config_group group;
@@ -17,7 +18,7 @@ struct port_folder {
 
 struct hca_folder {
 	struct config_group group;
-	struct fab_hca *hca;
+	struct loomib_hca *hca;
 	struct port_folder ports[SUBNET_MAX_HCA_PORTS];
 };
 
@@ -31,7 +32,7 @@ static struct subnet_port *port_of(struct config_item *item)
 	return container_of(to_config_group(item), struct port_folder, group)->port;
 }
 
-static struct fab_hca *hca_of(struct config_item *item)
+static struct loomib_hca *hca_of(struct config_item *item)
 {
 	return container_of(to_config_group(item), struct hca_folder, group)->hca;
 }
@@ -48,9 +49,9 @@ static ssize_t port_cable_store(struct config_item *item, const char *text, size
 
 	if (kstrtobool(text, &in))
 		return -EINVAL;
-	flags = fab_lock();
-	subnet_plug(&fab_subnet, port_of(item), in);
-	fab_unlock(flags);
+	flags = loomib_subnet_lock();
+	subnet_plug(&loomib_subnet, port_of(item), in);
+	loomib_subnet_unlock(flags);
 	return len;
 }
 
@@ -68,9 +69,9 @@ static ssize_t hca_present_store(struct config_item *item, const char *text, siz
 		return -EINVAL;
 	mutex_lock(&presence_mutex);
 	if (present)
-		err = fab_hca_add(hca_of(item));
+		err = loomib_hca_add(hca_of(item));
 	else
-		fab_hca_remove(hca_of(item));
+		loomib_hca_remove(hca_of(item));
 	mutex_unlock(&presence_mutex);
 	return err ?: len;
 }
@@ -106,19 +107,19 @@ static void add_folder(struct config_group *group, struct config_group *parent, 
 	configfs_add_default_group(group, parent);
 }
 
-int fab_configfs_init(void)
+int loomib_configfs_init(void)
 {
 	unsigned int i, j;
 
 	config_group_init_type_name(&subsystem.su_group, KBUILD_MODNAME, &root_type);
 	mutex_init(&subsystem.su_mutex);
-	for (i = 0; i < fab_subnet.hca_count; i++) {
+	for (i = 0; i < loomib_subnet.hca_count; i++) {
 		struct hca_folder *folder = &folders[i];
 
-		folder->hca = &fab_hcas[i];
+		folder->hca = &loomib_hcas[i];
 		add_folder(&folder->group, &subsystem.su_group, "loomib", i, &hca_type);
-		for (j = 0; j < folder->hca->node->port_count; j++) {
-			folder->ports[j].port = &folder->hca->node->ports[j];
+		for (j = 0; j < folder->hca->adapter->node->port_count; j++) {
+			folder->ports[j].port = &folder->hca->adapter->node->ports[j];
 			add_folder(&folder->ports[j].group, &folder->group, "port", j + 1,
 				   &port_type);
 		}
@@ -126,7 +127,7 @@ int fab_configfs_init(void)
 	return configfs_register_subsystem(&subsystem);
 }
 
-void fab_configfs_exit(void)
+void loomib_configfs_exit(void)
 {
 	configfs_unregister_subsystem(&subsystem);
 }

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
 
-#include "fabric.h"
+#include "configfs.h"
+#include "rxe_hold.h"
+#include "verbs/device.h"
+#include "verbs/sysfs.h"
+#include "verbs/watch.h"
 
 static unsigned int hcas = 2;
 module_param(hcas, uint, 0444);
@@ -15,15 +19,28 @@ static ushort id;
 module_param(id, ushort, 0444);
 MODULE_PARM_DESC(id, "Part of every GUID, to tell machines apart, 0 to 65535 (default 0)");
 
-static void remove_hcas(void)
+static const struct loomib_link_ops link_ops = {
+	.receive = loomib_transport_receive,
+	.port_event = loomib_hca_port_event,
+};
+
+static void shut_down(void)
 {
 	unsigned int i;
 
 	/* All links fall together, so that no client waits for a subnet manager that has gone. */
 	for (i = 0; i < hcas; i++)
-		fab_hca_power_off(&fab_hcas[i]);
+		loomib_hca_power_off(&loomib_hcas[i]);
 	for (i = 0; i < hcas; i++)
-		fab_hca_remove(&fab_hcas[i]);
+		loomib_hca_remove(&loomib_hcas[i]);
+
+	/* Every QP has gone with its device. Traps may still run, and look for one. */
+	loomib_watch_exit();
+	loomib_link_exit();
+	loomib_engine_exit();
+	loomib_hcas_exit();
+	loomib_transport_exit();
+	loomib_rxe_hold_exit();
 }
 
 static int __init loom_ib_init(void)
@@ -35,26 +52,27 @@ static int __init loom_ib_init(void)
 		pr_err("loom_ib: hcas must be from 1 to %d, and ports 1 or 2\n", SUBNET_MAX_HCAS);
 		return -EINVAL;
 	}
-	err = fab_init(id, hcas, ports);
+	err = loomib_rxe_hold_init();
 	if (err)
 		return err;
+	loomib_engine_init();
+	loomib_link_init(&link_ops, id, hcas, ports);
+	loomib_transport_init(&loomib_fault_ops);
+	loomib_hcas_init();
 	for (i = 0; i < hcas && !err; i++)
-		err = fab_hca_add(&fab_hcas[i]);
+		err = loomib_hca_add(&loomib_hcas[i]);
 	if (!err)
-		err = fab_configfs_init();
-	if (err) {
-		remove_hcas();
-		fab_exit();
-	}
+		err = loomib_configfs_init();
+	if (err)
+		shut_down();
 	return err;
 }
 
 static void __exit loom_ib_exit(void)
 {
 	/* After this nobody can add an HCA or touch a cable. */
-	fab_configfs_exit();
-	remove_hcas();
-	fab_exit();
+	loomib_configfs_exit();
+	shut_down();
 }
 
 module_init(loom_ib_init);

@@ -31,6 +31,7 @@
 #define LOOM_MAX_FAST_REG_PAGES	512
 #define LOOM_RECENT_MRS		256
 #define LOOM_MR_PAGE_SIZES	(SZ_4K | PAGE_SIZE)
+#define LOOM_LACKING_ACCESS	(IB_ZERO_BASED | IB_ACCESS_ON_DEMAND | IB_ACCESS_HUGETLB)
 
 enum loom_mem_status {
 	LOOM_MEM_OK,
@@ -47,8 +48,8 @@ struct loom_mr_table {
 	/* The newest region for each value of an index's low bits: a short cut past the tree. */
 	struct loom_mr *recent[LOOM_RECENT_MRS];
 	struct loom_quota quota;
-	/* iWARP lets a user's region be invalidated; InfiniBand does not. */
-	bool user_invalidation;
+	/* iWARP lets a user's region be invalidated. InfiniBand lets it be empty. */
+	bool iwarp;
 };
 
 struct loom_mr {
@@ -58,6 +59,7 @@ struct loom_mr {
 	enum ib_mr_type type;
 	struct ib_umem *umem;
 	void **pages;
+	u32 windows;		/* that are bound to it; the driver keeps and guards this */
 
 	/* Fast registration: what map_mr_sg has prepared for the next REG_MR. */
 	void **staged;
@@ -105,8 +107,12 @@ static inline bool loom_mr_is_fast(const struct loom_mr *mr)
 /* Each driver defines this. */
 struct loom_mr_table *loom_mr_table_of(struct ib_device *ibdev);
 
-void loom_mr_table_init(struct loom_mr_table *table, bool user_invalidation);
+void loom_mr_table_init(struct loom_mr_table *table, bool iwarp);
 void loom_mr_table_destroy(struct loom_mr_table *table);
+
+/* A key whose index no region will have until it is released; or 0. */
+u32 loom_key_reserve(struct loom_mr_table *table);
+void loom_key_release(struct loom_mr_table *table, u32 key);
 
 /* These fit struct ib_device_ops as they are. */
 struct ib_mr *loom_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
@@ -136,13 +142,14 @@ static __always_inline struct loom_mr *loom_mr_hold(struct loom_mr_table *table,
 {
 	struct loom_mr *mr;
 
-	rcu_read_lock();
+	/* A grace period waits for this kind too, and it takes no call. */
+	rcu_read_lock_sched();
 	mr = READ_ONCE(*loom_recent_mr(table, key));
 	if (!mr || loom_key_index(READ_ONCE(mr->key) ^ key))
 		mr = xa_load(&table->regions, loom_key_index(key));
 	if (mr && !refcount_inc_not_zero(&mr->holds))
 		mr = NULL;
-	rcu_read_unlock();
+	rcu_read_unlock_sched();
 	return mr;
 }
 
@@ -159,6 +166,15 @@ static inline void loom_mr_release(struct loom_mr *mr)
 enum loom_mem_status loom_span_open(struct loom_span *span, struct loom_mr_table *table,
 				    const struct ib_pd *pd, u32 key, u64 addr, size_t len,
 				    u32 access);
+
+/* A span of the caller's own bytes, to read from. It needs no closing. */
+static inline void loom_span_of(struct loom_span *span, const void *bytes, size_t len)
+{
+	span->mr = NULL;
+	span->at = (void *)bytes;
+	span->run = len;
+	span->left = len;
+}
 
 void loom_span_unfence(struct loom_mr *mr);
 

@@ -13,11 +13,11 @@ static struct loom_mr *to_mr(struct ib_mr *ibmr)
 	return container_of(ibmr, struct loom_mr, ibmr);
 }
 
-void loom_mr_table_init(struct loom_mr_table *table, bool user_invalidation)
+void loom_mr_table_init(struct loom_mr_table *table, bool iwarp)
 {
 	memset(table, 0, sizeof(*table));
 	xa_init_flags(&table->regions, XA_FLAGS_ACCOUNT);
-	table->user_invalidation = user_invalidation;
+	table->iwarp = iwarp;
 }
 
 void loom_mr_table_destroy(struct loom_mr_table *table)
@@ -66,20 +66,34 @@ static struct ib_mr *mr_abandon(struct loom_mr *mr, int err)
 }
 
 /* Keys are random, so that a peer cannot guess one from another. Index 0 is never used. */
-static struct ib_mr *mr_publish(struct loom_mr *mr)
+u32 loom_key_reserve(struct loom_mr_table *table)
 {
+	u32 key;
 	int err;
 
-	/* The table is at most a sixteenth full, so this ends soon. */
+	/* The table is at most an eighth full, so this ends soon. */
 	do {
-		mr->key = get_random_u32();
+		key = get_random_u32();
 		err = -EBUSY;
-		if (loom_key_index(mr->key) && loom_key_index(mr->key) != KEY_INDEX_MAX)
-			err = xa_insert(&mr->table->regions, loom_key_index(mr->key), mr,
+		if (loom_key_index(key) && loom_key_index(key) != KEY_INDEX_MAX)
+			err = xa_insert(&table->regions, loom_key_index(key), NULL,
 					GFP_KERNEL_ACCOUNT);
 	} while (err == -EBUSY);
-	if (err)
-		return mr_abandon(mr, err);
+	return err ? 0 : key;
+}
+
+void loom_key_release(struct loom_mr_table *table, u32 key)
+{
+	xa_erase(&table->regions, loom_key_index(key));
+}
+
+static struct ib_mr *mr_publish(struct loom_mr *mr)
+{
+	mr->key = loom_key_reserve(mr->table);
+	if (!mr->key)
+		return mr_abandon(mr, -ENOMEM);
+	/* A reserved index takes no more memory. */
+	xa_store(&mr->table->regions, loom_key_index(mr->key), mr, GFP_KERNEL_ACCOUNT);
 
 	/* Whoever finds it there sees it whole. */
 	smp_store_release(loom_recent_mr(mr->table, mr->key), mr);
@@ -96,15 +110,17 @@ struct ib_mr *loom_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova
 	struct loom_mr *mr;
 	size_t count, i = 0;
 
-	if (loom_reg_mr_has_dma_handle())
+	if (loom_reg_mr_has_dma_handle() || access & LOOM_LACKING_ACCESS)
 		return ERR_PTR(-EOPNOTSUPP);
-	if (!length || length > LOOM_MAX_MR_SIZE || iova + (length - 1) < iova ||
-	    offset_in_page(start) != offset_in_page(iova))
+	if (length > LOOM_MAX_MR_SIZE || offset_in_page(start) != offset_in_page(iova) ||
+	    (length ? iova + (length - 1) < iova : loom_mr_table_of(pd->device)->iwarp))
 		return ERR_PTR(-EINVAL);
 
 	mr = mr_new(pd, IB_MR_TYPE_USER, access);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
+	if (!length)
+		return mr_publish(mr);
 	umem = ib_umem_get(pd->device, start, length, access);
 	if (IS_ERR(umem))
 		return mr_abandon(mr, PTR_ERR(umem));
@@ -249,7 +265,7 @@ static enum loom_mem_status mr_invalidate_locked(struct loom_mr *mr, const struc
 		return LOOM_MEM_BAD_DOMAIN;
 	if (mr->type == IB_MR_TYPE_DMA || (remote && !(mr->access & REMOTE_ACCESS)))
 		return LOOM_MEM_BAD_ACCESS;
-	if (mr->type == IB_MR_TYPE_USER && !mr->table->user_invalidation)
+	if (mr->type == IB_MR_TYPE_USER && !mr->table->iwarp)
 		return LOOM_MEM_BAD_ACCESS;
 	WRITE_ONCE(mr->valid, false);
 	return LOOM_MEM_OK;
@@ -277,7 +293,7 @@ int loom_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 
 	/* After this no span can open... */
 	cmpxchg(loom_recent_mr(mr->table, mr->key), mr, NULL);
-	xa_erase(&mr->table->regions, loom_key_index(mr->key));
+	loom_key_release(mr->table, mr->key);
 	/* ...so once the open ones have closed, nothing touches the pages. */
 	loom_mr_release(mr);
 	wait_for_completion(&mr->idle);

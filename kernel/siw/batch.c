@@ -45,7 +45,7 @@ static enum hrtimer_restart batch_expired(struct hrtimer *timer)
 
 void siw_batch_init(struct siw_batch *batch)
 {
-	siw_hrtimer_setup(&batch->timer, batch_expired, HRTIMER_MODE_REL_SOFT);
+	loom_hrtimer_setup(&batch->timer, batch_expired, HRTIMER_MODE_REL_SOFT);
 	batch->cost_ns = BATCH_FIRST_NS;
 }
 

@@ -44,10 +44,10 @@ static struct siw_cqe *cq_entry(struct siw_cq *cq, u32 index)
 	return siw_ring_at(&cq->ring, struct siw_cqe, index);
 }
 
-int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, siw_cq_attrs *attrs)
+int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, loom_cq_attrs *attrs)
 {
 	struct siw_device *dev = to_siw_device(ibcq->device);
-	struct ib_udata *udata = siw_cq_udata(attrs);
+	struct ib_udata *udata = loom_cq_udata(attrs);
 	struct siw_cq *cq = to_siw_cq(ibcq);
 	int err;
 
@@ -71,7 +71,7 @@ int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, siw_cq
 			.cq_key = rdma_user_mmap_get_offset(cq->ring.mapping),
 		};
 
-		err = siw_reply(udata, &reply, sizeof(reply));
+		err = loom_reply(udata, &reply, sizeof(reply));
 	}
 	if (err)
 		siw_destroy_cq(ibcq, udata);

@@ -23,7 +23,7 @@ struct siw_completion {
 	bool solicited;
 };
 
-int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, siw_cq_attrs *attrs);
+int siw_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr, loom_cq_attrs *attrs);
 int siw_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int siw_poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc);
 int siw_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);

@@ -88,7 +88,7 @@ static int alloc_ucontext(struct ib_ucontext *context, struct ib_udata *udata)
 {
 	struct siw_uresp_alloc_ctx reply = { .dev_id = context->device->index };
 
-	return siw_reply(udata, &reply, sizeof(reply));
+	return loom_reply(udata, &reply, sizeof(reply));
 }
 
 /* A context holds nothing. Having disassociate_ucontext lets a link go while programs run. */
@@ -159,8 +159,8 @@ static const struct ib_device_ops siw_ops = {
 	.alloc_ucontext = alloc_ucontext,
 	.dealloc_ucontext = release_ucontext,
 	.disassociate_ucontext = release_ucontext,
-	.mmap = siw_mmap,
-	.mmap_free = siw_mmap_free,
+	.mmap = loom_mmap,
+	.mmap_free = loom_mmap_free,
 	.alloc_pd = alloc_pd,
 	.dealloc_pd = dealloc_pd,
 

@@ -39,7 +39,7 @@ static int reply_to_user(struct siw_qp *qp, struct ib_udata *udata)
 		.rq_key = qp->rq.mapping ? rdma_user_mmap_get_offset(qp->rq.mapping) : 0,
 	};
 
-	return siw_reply(udata, &reply, sizeof(reply));
+	return loom_reply(udata, &reply, sizeof(reply));
 }
 
 int siw_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)

@@ -23,7 +23,5 @@ struct siw_ring {
 int siw_ring_create(struct siw_ring *ring, u32 wanted, size_t entry_size, size_t extra,
 		    struct ib_udata *udata);
 void siw_ring_destroy(struct siw_ring *ring);
-int siw_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
-void siw_mmap_free(struct rdma_user_mmap_entry *entry);
 
 #endif

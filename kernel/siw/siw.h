@@ -23,6 +23,7 @@
 #include <rdma/siw-abi.h>
 
 #include "../common/fault.h"
+#include "../common/mapping.h"
 #include "../common/quota.h"
 #include "../compat/siw.h"
 #include "../mem/mem.h"
@@ -114,11 +115,6 @@ static inline u32 siw_setting(const struct siw_device *dev, enum siw_setting whi
 static inline void siw_count(struct siw_device *dev, enum siw_counter which, u64 amount)
 {
 	atomic64_add(amount, &dev->counters[which]);
-}
-
-static inline int siw_reply(struct ib_udata *udata, void *reply, size_t len)
-{
-	return udata->outlen < len ? -EINVAL : ib_copy_to_udata(udata, reply, len);
 }
 
 #endif

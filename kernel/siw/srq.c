@@ -33,7 +33,7 @@ int siw_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct i
 			.srq_key = rdma_user_mmap_get_offset(srq->ring.mapping),
 		};
 
-		err = siw_reply(udata, &reply, sizeof(reply));
+		err = loom_reply(udata, &reply, sizeof(reply));
 	}
 	if (err) {
 		siw_destroy_srq(ibsrq, udata);

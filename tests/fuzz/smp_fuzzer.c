@@ -3,10 +3,10 @@
  * A series of SMPs, cable pulls and traps against one subnet. Each step is a
  * struct step and then, for an SMP, as many of its 256 bytes as the input has.
  */
-#include "ib/sma.c"
-#include "ib/sma_port.c"
-#include "ib/smp_route.c"
-#include "ib/subnet.c"
+#include "ib/subnet/sma.c"
+#include "ib/subnet/sma_port.c"
+#include "ib/subnet/smp_route.c"
+#include "ib/subnet/subnet.c"
 
 #define HCAS 9 /* enough for a second word in the multicast masks */
 #define LINKS (HCAS * 2)

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <list>
 
-#include "room.hpp"
+#include "meddling.hpp"
 
 namespace loom::test {
 namespace {
@@ -16,6 +16,7 @@ constexpr size_t kLeaseLow = 27;
 constexpr size_t kState = 32;
 constexpr size_t kPhysical = 33;
 constexpr size_t kProtection = 34;
+constexpr size_t kNeighbourMtu = 36;
 constexpr size_t kMkeyViolationsLow = 45;
 constexpr uint16_t kBadValue = 0x1c;
 
@@ -137,7 +138,28 @@ TEST(Forwarding, NeedsTheRightEntryAndRcAlsoOneForTheWayBack) {
   }
   const Undo no_way_back = reroute(first_hca(), 0xff);
   EXPECT_TRUE(datagram_crosses());
-  EXPECT_EQ(Link(both({}, kOnSpare)).write(), IBV_WC_RETRY_EXC_ERR);
+  const Link unanswered(both({}, kOnSpare));
+  EXPECT_EQ(unanswered.write(), IBV_WC_RETRY_EXC_ERR);
+  EXPECT_TRUE(unanswered.there.holds(1)) << "only its ACK was lost";
+}
+
+TEST(PathMtu, OneAboveThatOfALinkWorksUntilAPacketIsLongEnough) {
+  const Undo paused = pause_opensm();
+  Manager manager;
+  const Manager::Target own_port{{}, UMAD_SM_ATTR_PORT_INFO, kSpare};
+  const Manager::Target switch_port{{1}, UMAD_SM_ATTR_PORT_INFO, kFarSpareLink};
+  for (const Manager::Target& port : {own_port, switch_port}) {
+    const Manager::Data wide = port_change(manager, port);
+    Manager::Data narrow = wide;
+    narrow[kNeighbourMtu] = IBV_MTU_512 << 4;
+    manager.set(port, narrow);
+    const Undo widen([&] { manager.set(port, wide); });
+
+    const Link link(both({}, kOnSpare));
+    EXPECT_EQ(link.outcome(link.request(IBV_WR_RDMA_WRITE, 512)), IBV_WC_SUCCESS);
+    EXPECT_EQ(link.outcome(link.request(IBV_WR_RDMA_WRITE, 513)), IBV_WC_RETRY_EXC_ERR);
+    EXPECT_TRUE(link.there.is_zero(512));
+  }
 }
 
 TEST(Multicast, ReachesAttachedQpsOnThePortsThatTheSwitchNames) {

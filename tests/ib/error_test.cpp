@@ -2,7 +2,7 @@
 // Needs: ib
 // Each way in which a request fails, by mistake or by a fault control, and what both ends see.
 // tests/verbs has the failures that every link shares.
-#include "links.hpp"
+#include "extended.hpp"
 
 namespace loom::test {
 namespace {
@@ -46,9 +46,15 @@ TEST(RemoteAccess, OneBytePastEitherEndIsRefusedBeforeAnyMoves) {
 
 TEST(InvalidRequest, AMisalignedAtomic) {
   const Link link;
-  Send request = link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
-  request.remote.address += 4;
-  expect_refusal(link, request, IBV_WC_REM_INV_REQ_ERR);
+  const Extended extended(link, IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD);
+  // ibv_post_send() would refuse it itself.
+  const auto add = [&](ibv_qp_ex* qp) {
+    ibv_wr_atomic_fetch_add(qp, link.there.remote().key, link.there.remote(4).address, 1);
+    set_sge(qp, link.here.sge(0, 8));
+  };
+  EXPECT_EQ(extended.outcome(add).status, IBV_WC_REM_INV_REQ_ERR);
+  link.server.context.await_event(IBV_EVENT_QP_REQ_ERR);
+  EXPECT_TRUE(link.there.is_zero());
 }
 
 TEST(InvalidRequest, AReadNeedsResourcesAtBothEnds) {
@@ -87,14 +93,17 @@ TEST(LocalAccess, ABadListFailsWithoutDisturbingThePeer) {
   }
 }
 
-TEST(LocalAccess, AnAtomicNeedsEightBytes) {
+TEST(LocalAccess, AnAtomicNeedsExactlyEightBytes) {
   const Link link;
-  EXPECT_EQ(link.outcome(link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 7)), IBV_WC_LOC_LEN_ERR);
+  EXPECT_EQ(link.client.qp.try_post(link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 7)), EINVAL);
+  EXPECT_EQ(link.outcome(link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 9)), IBV_WC_LOC_LEN_ERR);
 }
 
-TEST(LocalAccess, AMessageOverTwoGibIsALengthError) {
-  const Link link;
-  EXPECT_EQ(link.outcome(link.request(IBV_WR_RDMA_WRITE, (1U << 31) + 1)), IBV_WC_LOC_LEN_ERR);
+TEST(LocalAccess, AMessageOverOneGibIsALengthError) {
+  const Link over;
+  EXPECT_EQ(over.outcome(over.request(IBV_WR_RDMA_WRITE, (1U << 30) + 1)), IBV_WC_LOC_LEN_ERR);
+  const Link at;  // which gets as far as its key
+  EXPECT_EQ(at.outcome(at.request(IBV_WR_RDMA_WRITE, 1U << 30)), IBV_WC_LOC_PROT_ERR);
 }
 
 TEST(Retries, AReceiverThatIsNeverReadyExhaustsThem) {
@@ -104,7 +113,9 @@ TEST(Retries, AReceiverThatIsNeverReadyExhaustsThem) {
     const auto start = std::chrono::steady_clock::now();
     EXPECT_EQ(link.outcome(link.request(opcode)), IBV_WC_RNR_RETRY_EXC_ERR);
     EXPECT_GE(std::chrono::steady_clock::now() - start, 3 * std::chrono::microseconds(40'960));
-    EXPECT_TRUE(link.there.is_zero());
+    // A WRITE asks for its receive only with its last packet.
+    const size_t placed = opcode == IBV_WR_SEND ? 0 : kPage - 1024;
+    EXPECT_TRUE(link.there.holds(1, 0, placed) && link.there.is_zero(placed));
     EXPECT_EQ(link.server.qp.state(), IBV_QPS_RTS);
   }
 }
@@ -117,13 +128,17 @@ TEST(Retries, APeerThatHasGoneExhaustsThem) {
   EXPECT_GE(std::chrono::steady_clock::now() - start, 3 * std::chrono::nanoseconds(4096 << 13));
 }
 
-TEST(Retries, AWrongSequenceNumberOrSenderGetsNoAnswer) {
-  const Link link({.client_settings = kImpatient, .server_settings = {.psn = 5}});
-  EXPECT_EQ(link.write(), IBV_WC_RETRY_EXC_ERR);
+TEST(Retries, AWrongSequenceNumberOrSendingPortGetsNoAnswer) {
+  for (const uint32_t expected : {5, 0xfffffb}) {
+    const Link link({.client_settings = kImpatient, .server_settings = {.psn = expected}});
+    EXPECT_EQ(link.write(), IBV_WC_RETRY_EXC_ERR);
+    EXPECT_TRUE(link.there.is_zero());
+  }
 
   const Link taken;
   const Qp stranger(taken.client.pd, taken.client.send_cq, taken.client.recv_cq);
-  stranger.bring_up(route_to(taken.server.context), taken.server.qp.number(), kImpatient);
+  stranger.bring_up(route_to(taken.server.context, 1, 2), taken.server.qp.number(),
+                    {.port = 2, .timeout = kImpatient.timeout, .retry_count = 1});
   stranger.write(taken.here.sge(), taken.there.remote());
   EXPECT_EQ(taken.client.send_cq.next().status, IBV_WC_RETRY_EXC_ERR);
   EXPECT_EQ(taken.outcome({.opcode = IBV_WR_RDMA_WRITE}), IBV_WC_SUCCESS);  // an empty marker

@@ -3,7 +3,7 @@
 // Automatic path migration, from the spare ports to the first ones.
 #include <future>
 
-#include "room.hpp"
+#include "meddling.hpp"
 
 namespace loom::test {
 namespace {
@@ -35,7 +35,9 @@ struct Migration : testing::Test {
     await_armed();
   }
 
+  // Each end learns of the other's alternate from a packet.
   void await_armed() const {
+    EXPECT_EQ(link.outcome({.opcode = IBV_WR_RDMA_WRITE}), IBV_WC_SUCCESS);
     for (const Endpoint* end : {&link.client, &link.server}) {
       EXPECT_TRUE(eventually([&] { return migration(*end) == IBV_MIG_ARMED; }));
     }
@@ -52,13 +54,14 @@ struct Migration : testing::Test {
   Link link{both({}, kOnSpare)};
 };
 
-TEST_F(Migration, ArmsOnlyWhenBothEndsHaveAnAlternate) {
+TEST_F(Migration, ArmsOnlyWhenBothEndsHaveAnAlternateAndHaveTalked) {
   EXPECT_EQ(migration(link.client), IBV_MIG_MIGRATED);
   EXPECT_EQ(request_state(link.client, IBV_MIG_REARM), EINVAL);
   load_alternate(link.client, link.server);
   EXPECT_EQ(link.write(), IBV_WC_SUCCESS);
   EXPECT_EQ(migration(link.client), IBV_MIG_REARM);
   load_alternate(link.server, link.client);
+  EXPECT_EQ(migration(link.server), IBV_MIG_REARM) << "with no packet to say so";
   await_armed();
 }
 

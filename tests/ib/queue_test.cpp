@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // Needs: ib
-// QP states, completion queues, shared receive queues, datagrams, and the limits of each.
-#include <arpa/inet.h>
-
+// QP states, completion queues, shared receive queues, and the limits of each.
 #include <cstring>
-#include <list>
 #include <semaphore>
 #include <thread>
 
@@ -22,19 +19,11 @@ TEST(States, PostingNeedsTheRightOne) {
   EXPECT_THAT([&] { end.qp.to_rts(); }, FailsWith(EINVAL));
   end.qp.to_rtr(route_to(end.context), end.qp.number());
   EXPECT_EQ(end.qp.try_post(Send{}), EINVAL);
-}
 
-TEST(Provider, OneCallCarriesAtMost64KiB) {
-  const Endpoint end(first_hca());
-  end.qp.to_init();
-  end.qp.post(Receive{.id = 7});
-  end.recv_cq.arm();
-  end.qp.move_to(IBV_QPS_ERR);
-  ASSERT_TRUE(end.recv_cq.notified());
-  std::vector<ibv_wc> room(1366);
-  EXPECT_LT(ibv_poll_cq(end.recv_cq.get(), 1366, room.data()), 0);
-  ASSERT_EQ(ibv_poll_cq(end.recv_cq.get(), 1365, room.data()), 1);
-  EXPECT_EQ(room[0].wr_id, 7u);
+  // What was refused does not go out later.
+  end.qp.to_rts();
+  end.qp.post(Send{.id = 1, .opcode = IBV_WR_RDMA_WRITE});
+  EXPECT_EQ(end.send_cq.next_ok().wr_id, 1u);
 }
 
 TEST(States, ABadAttributeChangesNothing) {
@@ -44,9 +33,9 @@ TEST(States, ABadAttributeChangesNothing) {
   end.qp.to_init({.pkey_index = 31});
   EXPECT_THAT([&] { end.qp.to_rtr(route, 1 << 24); }, FailsWith(EINVAL));
   EXPECT_THAT([&] { end.qp.to_rtr(route, 9, {.mtu = ibv_mtu{}}); }, FailsWith(EINVAL));
-  EXPECT_THAT([&] { end.qp.to_rtr(route, 9, {.responder_resources = 129}); }, FailsWith(EINVAL));
+  EXPECT_THAT([&] { end.qp.to_rtr(route, 9, {.responder_resources = 17}); }, FailsWith(EINVAL));
   EXPECT_EQ(end.qp.query(IBV_QP_DEST_QPN).dest_qp_num, 0u);
-  end.qp.to_rtr(route, 9, {.responder_resources = 128});
+  end.qp.to_rtr(route, 9, {.responder_resources = 16});
   EXPECT_THAT([&] { end.qp.to_rts({.timeout = 32}); }, FailsWith(EINVAL));
   EXPECT_THAT([&] { end.qp.to_rts({.retry_count = 8}); }, FailsWith(EINVAL));
   end.qp.to_rts({.timeout = 31, .retry_count = 5});
@@ -67,6 +56,36 @@ TEST(States, SqdHoldsSendsUntilRts) {
   link.client.qp.move_to(IBV_QPS_RTS);
   link.client.send_cq.next_ok();
   EXPECT_TRUE(link.there.holds(1));
+}
+
+TEST(States, SqdDrainsOnlyOnceWhatWasBegunHasEnded) {
+  const Link link;
+  link.client.qp.send(link.here.sge());  // waits: the server has no receive
+  link.expect_held();
+  ibv_qp_attr change{};
+  change.qp_state = IBV_QPS_SQD;
+  change.en_sqd_async_notify = 1;
+  link.client.qp.modify(change, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY);
+  link.expect_held();
+  EXPECT_TRUE(link.client.qp.query().sq_draining);
+  EXPECT_THAT([&] { link.client.qp.move_to(IBV_QPS_RTS); }, FailsWith(EINVAL));
+
+  link.server.qp.receive(link.there.sge());
+  link.client.context.await_event(IBV_EVENT_SQ_DRAINED);
+  EXPECT_TRUE(link.client.send_cq.poll());
+  EXPECT_FALSE(link.client.qp.query().sq_draining);
+}
+
+TEST(States, AllThatWasPostedBehindAFailedRequestIsFlushed) {
+  constexpr uint32_t kDepth = 2000;
+  const Link link(both({.qp = {.type = IBV_QPT_UC, .send_depth = kDepth}, .cq_depth = kDepth}));
+  std::vector list(kDepth, link.request(IBV_WR_RDMA_WRITE));
+  list.front().local[0].lkey ^= 1;
+  link.client.qp.post(list);
+  ASSERT_EQ(link.client.send_cq.next().status, IBV_WC_LOC_PROT_ERR);
+  link.client.qp.move_to(IBV_QPS_RTS);
+  EXPECT_THAT(link.client.send_cq.take(kDepth - 1),
+              testing::Each(testing::Field(&ibv_wc::status, IBV_WC_WR_FLUSH_ERR)));
 }
 
 TEST(States, ResetForgetsRequestsAndCompletions) {
@@ -104,6 +123,15 @@ TEST(Limits, CreationStopsExactlyAtWhatIsAdvertised) {
     EXPECT_THAT(create, FailsWith(EINVAL));
   }
   EXPECT_THAT([&] { return Cq(end.context, device.max_cqe + 1); }, FailsWith(EINVAL));
+
+  const auto shared = [&](int depth, int sges) {
+    const ibv_srq_attr size{static_cast<uint32_t>(depth), static_cast<uint32_t>(sges), 0};
+    return errno_of([&] { return Srq(end.pd, size); }).value;
+  };
+  EXPECT_EQ(shared(device.max_srq_wr, 1), 0);
+  EXPECT_EQ(shared(device.max_srq_wr + 1, 1), EINVAL);
+  EXPECT_EQ(shared(1, device.max_srq_sge), 0);
+  EXPECT_EQ(shared(1, device.max_srq_sge + 1), EINVAL);
 }
 
 TEST(Limits, AFullQueueOrALongListIsRefused) {
@@ -115,6 +143,18 @@ TEST(Limits, AFullQueueOrALongListIsRefused) {
     EXPECT_EQ(link.client.qp.try_post(Send{}), expected);  // the server has no receive
     EXPECT_EQ(link.client.qp.try_post(Receive{}), expected);
   }
+}
+
+TEST(Limits, AGroupTakesAsManyQpsAsAdvertised) {
+  const Endpoint end(first_hca());
+  const int most = end.context.query().max_mcast_qp_attach;
+  const ibv_gid group{.raw = {0xff, 0x12, 0x4c}};
+  std::vector<Qp> members;
+  for (int i = 0; i <= most; ++i) {
+    members.emplace_back(end.pd, end.send_cq, end.recv_cq, QpOptions{.type = IBV_QPT_UD});
+    EXPECT_EQ(ibv_attach_mcast(members.back().get(), &group, 0xc3e0), i < most ? 0 : ENOMEM);
+  }
+  for (const Qp& member : members) ibv_detach_mcast(member.get(), &group, 0xc3e0);
 }
 
 TEST(SlowLimits, AddressHandlesAndAttachmentsRunOutAndComeBack) {
@@ -156,7 +196,8 @@ TEST(SlowLimits, AddressHandlesAndAttachmentsRunOutAndComeBack) {
 
 TEST(Cq, AnOverrunIsFatalToTheQp) {
   const Link link({.client = {.cq_depth = 2}});
-  for (int i = 0; i < 3; ++i) link.client.qp.write(link.here.sge(), link.there.remote());
+  ASSERT_EQ(link.client.send_cq->cqe, 3);
+  for (int i = 0; i < 4; ++i) link.client.qp.write(link.here.sge(), link.there.remote());
   link.client.context.await_event(IBV_EVENT_CQ_ERR);
   link.client.context.await_event(IBV_EVENT_QP_FATAL);
   EXPECT_EQ(link.client.qp.state(), IBV_QPS_ERR);
@@ -186,9 +227,10 @@ TEST(Cq, ADestroyedQpTakesOnlyItsOwnCompletions) {
   for (const Qp* qp : {&std::as_const(doomed), &end.qp}) {
     qp->to_init();
     qp->post(Receive{});
-    end.recv_cq.arm();
     qp->move_to(IBV_QPS_ERR);
-    ASSERT_TRUE(end.recv_cq.notified());
+    // The marker. The same turn flushes both queues.
+    qp->post(Send{});
+    EXPECT_EQ(end.send_cq.next().qp_num, qp->number());
   }
   doomed.reset();
   EXPECT_EQ(end.recv_cq.next().qp_num, end.qp.number());
@@ -200,12 +242,10 @@ TEST(Cq, PollingMayRaceTheDestructionOfAQp) {
   const Endpoint end(first_hca());
   constexpr uint32_t kDepth = 64;
   std::counting_semaphore<> polling(0);
-  std::atomic<uint64_t> polls = 0;
   // A request's id is its place in the queue, above the number of its QP.
   const std::jthread poller([&](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); ++polls) {
+    while (!stop.stop_requested()) {
       if (const auto wc = end.recv_cq.poll()) {
-        // Freed memory is poisoned in the guest, and would not read as that number.
         EXPECT_EQ(wc->qp_num, static_cast<uint32_t>(wc->wr_id));
         if (wc->wr_id >> 32 == 0) polling.release();
       }
@@ -219,9 +259,6 @@ TEST(Cq, PollingMayRaceTheDestructionOfAQp) {
     // The QP goes as soon as the poller has begun on its completions.
     ASSERT_TRUE(polling.try_acquire_for(kDeadline));
     qp.reset();
-    // A poll that is still under way when the next QP is made may give that one's number.
-    const uint64_t under_way = polls;
-    ASSERT_TRUE(eventually([&] { return polls > under_way; }));
   }
 }
 
@@ -272,125 +309,6 @@ TEST(Srq, KeepsItsRequestsWhenAQpFailsAndWhenItIsResized) {
     link.client.qp.send(link.here.sge());
     EXPECT_EQ(server.recv_cq.next_ok().wr_id, id);
   }
-}
-
-struct Ud : testing::Test {
-  Station sender{first_hca()};
-  Station receiver{second_hca()};
-};
-
-TEST_F(Ud, ADatagramNamesItsSenderAndLeavesRoomForAGrh) {
-  receiver.qp.receive(receiver.in.sge());
-  ibv_ah_attr route = sender.route(receiver);
-  route.sl = 3;
-  const Ah ah(sender.pd, route);
-  sender.qp.post(Send{.opcode = IBV_WR_SEND_WITH_IMM,
-                      .local = {sender.out.sge(0, 64)},
-                      .flags = IBV_SEND_INLINE,
-                      .immediate = 9,
-                      .ah = ah.get(),
-                      .remote_qpn = receiver.qp.number(),
-                      .qkey = kQkey});
-  const ibv_wc received = receiver.recv_cq.next_ok();
-  EXPECT_EQ(received.byte_len, kGrh + 64);
-  EXPECT_EQ(received.src_qp, sender.qp.number());
-  EXPECT_EQ(received.slid, sender.context.port().lid);
-  EXPECT_EQ(received.sl, 3);
-  EXPECT_EQ(received.wc_flags, IBV_WC_WITH_IMM);
-  EXPECT_EQ(ntohl(received.imm_data), 9u);
-  EXPECT_TRUE(receiver.in.is_zero(0, kGrh));
-  EXPECT_TRUE(receiver.in.holds(1, kGrh, 64));
-}
-
-TEST_F(Ud, AGrhArrivesWholeAndMustNameThePort) {
-  receiver.qp.receive(receiver.in.sge());
-  ibv_ah_attr route = route_to(receiver.context, 1, 1, 0);
-  route.grh.flow_label = 0x12345;
-  route.grh.traffic_class = 0xab;
-  route.grh.dgid.raw[15] ^= 0x40;
-  sender.send(route, receiver.qp.number());
-  EXPECT_EQ(sender.arrivals_at(receiver), 0);
-
-  route.grh.dgid.raw[15] ^= 0x40;
-  sender.send(route, receiver.qp.number());
-  EXPECT_EQ(receiver.recv_cq.next_ok().wc_flags, IBV_WC_GRH);
-  const auto& grh = *reinterpret_cast<ibv_grh*>(receiver.in.data());
-  EXPECT_EQ(ntohl(grh.version_tclass_flow), 0x6ab12345u);
-  EXPECT_EQ(ntohs(grh.paylen), 12 + 8 + 64 + 4);
-  EXPECT_THAT(grh.sgid.raw, testing::ElementsAreArray(sender.context.gid().raw));
-  EXPECT_THAT(grh.dgid.raw, testing::ElementsAreArray(route.grh.dgid.raw));
-}
-
-TEST_F(Ud, AWrongQkeyIsDroppedAndCounted) {
-  const uint32_t before = receiver.context.port().qkey_viol_cntr;
-  receiver.qp.receive(receiver.in.sge());
-  EXPECT_EQ(sender.send(sender.route(receiver), receiver.qp.number(), 64, kQkey + 1),
-            IBV_WC_SUCCESS);
-  EXPECT_EQ(sender.arrivals_at(receiver), 0);
-  EXPECT_EQ(receiver.context.port().qkey_viol_cntr, before + 1);
-  EXPECT_TRUE(sender.reaches(receiver, 0x80000000));  // stands for the sender's own
-}
-
-TEST_F(Ud, AQpHearsOnlyItsOwnPortAndOnlyWithAReceive) {
-  // Each datagram has met its fate once another QP on the same port has heard a later one.
-  sender.send(sender.route(receiver), receiver.qp.number());
-  EXPECT_TRUE(sender.reaches(Station(second_hca())));
-  receiver.qp.receive(receiver.in.sge());
-  sender.send(route_to(receiver.context, 2), receiver.qp.number());
-  EXPECT_TRUE(sender.reaches(Station(second_hca(), {.port = 2})));
-  EXPECT_EQ(sender.arrivals_at(receiver), 0);
-  EXPECT_TRUE(sender.reaches(receiver));
-}
-
-TEST_F(Ud, OneByteOverTheMtuStopsOnlyTheSendQueue) {
-  const ibv_ah_attr route = sender.route(receiver);
-  receiver.qp.receive(receiver.in.sge());
-  EXPECT_EQ(sender.send(route, receiver.qp.number(), 4096), IBV_WC_SUCCESS);
-  EXPECT_EQ(receiver.recv_cq.next_ok().byte_len, kGrh + 4096);
-  EXPECT_EQ(sender.send(route, receiver.qp.number(), 4097), IBV_WC_LOC_LEN_ERR);
-  EXPECT_EQ(sender.qp.state(), IBV_QPS_SQE);
-  EXPECT_EQ(sender.send(route, receiver.qp.number()), IBV_WC_WR_FLUSH_ERR);
-  EXPECT_TRUE(receiver.reaches(sender));
-  sender.qp.move_to(IBV_QPS_RTS);
-  EXPECT_TRUE(sender.reaches(receiver));
-}
-
-TEST_F(Ud, AShortReceiveFailsAndTheQpGoesOn) {
-  receiver.qp.receive(receiver.in.sge(0, kGrh + 63));
-  sender.send(sender.route(receiver), receiver.qp.number());
-  EXPECT_EQ(receiver.recv_cq.next().status, IBV_WC_LOC_LEN_ERR);
-  EXPECT_TRUE(sender.reaches(receiver));
-}
-
-TEST_F(Ud, ASendersBadMemoryCostsTheReceiverNothing) {
-  receiver.qp.receive(receiver.in.sge());
-  sender.out.deregister();
-  EXPECT_EQ(sender.send(sender.route(receiver), receiver.qp.number()), IBV_WC_LOC_PROT_ERR);
-  sender.qp.move_to(IBV_QPS_RTS);
-  EXPECT_EQ(sender.arrivals_at(receiver), 0);
-}
-
-TEST_F(Ud, EachOfManyQpsGetsItsOwnAndADestroyedOneNothing) {
-  // More than an HCA remembers lookups for.
-  std::list<Station> many;
-  while (many.size() < 65) {
-    const Station& fresh = many.emplace_back(second_hca());
-    EXPECT_TRUE(sender.reaches(fresh));
-  }
-  EXPECT_TRUE(sender.reaches(many.front()));
-
-  const uint32_t gone = many.front().qp.number();
-  many.pop_front();
-  const Station& heir = many.emplace_back(second_hca());
-  heir.qp.receive(heir.in.sge());
-  EXPECT_EQ(sender.send(sender.route(heir), gone), IBV_WC_SUCCESS);
-  EXPECT_EQ(sender.arrivals_at(heir), 0);
-}
-
-TEST_F(Ud, AnAddressHandleOfAnotherDomainIsRefused) {
-  const Pd other(sender.context);
-  const Ah ah(other, sender.route(receiver));
-  EXPECT_EQ(sender.qp.try_post(Send{.ah = ah.get()}), EINVAL);
 }
 
 }  // namespace

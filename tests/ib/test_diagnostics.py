@@ -8,12 +8,12 @@ from rdma_loom.host import VM
 pytestmark = pytest.mark.needs("ib")
 
 ROOM = "/sys/kernel/config/loom_ib"
-SWITCH_GUID = 0x024C4F4D0000FF00
+SWITCH_GUID = 0x064C4F4D0000FF00
 PORTS = [(hca, port) for hca in (0, 1) for port in (1, 2)]
 
 
 def port_guid(hca, port):
-    return 0x024C4F4D00000000 | (hca + 1) << 8 | port
+    return 0x064C4F4D00000000 | (hca + 1) << 8 | port
 
 
 def port_file(guest, hca, port, name):
@@ -78,7 +78,7 @@ def test_the_sa_knows_every_port_and_the_path_between_two(guest):
     guids = re.findall(r"port_guid\.+(\w+)", guest.run("saquery -C loomib1 NR").stdout)
     assert {int(guid, 16) for guid in guids} == {SWITCH_GUID} | {port_guid(*p) for p in PORTS}
     path = guest.run(f"saquery --src-to-dst {lid(guest, 0, 2)}:{lid(guest, 1, 1)}").stdout
-    assert re.search(r"dgid\.+fe80::24c:4f4d:0:201\b", path)
+    assert re.search(r"dgid\.+fe80::64c:4f4d:0:201\b", path)
     assert re.search(r"mtu\.+0x85", path) and re.search(r"rate\.+0x87", path)  # 4096 B, 40 Gb/s
 
 

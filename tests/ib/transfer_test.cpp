@@ -13,11 +13,14 @@ namespace {
 
 uint64_t& word(const Buffer& buffer) { return *reinterpret_cast<uint64_t*>(buffer.data()); }
 
-TEST(Device, IsOursAndAdvertisesAtomicsAndMigration) {
+TEST(Device, IsOursAndAdvertisesWhatAConnectXDoes) {
   EXPECT_EQ(read_file(sysfs(first_hca(), "hca_type")), "loom_ib");
   const Context context(first_hca());
   const ibv_device_attr device = context.query();
-  EXPECT_EQ(device.atomic_cap, IBV_ATOMIC_GLOB);
+  EXPECT_EQ(device.atomic_cap, IBV_ATOMIC_HCA);
+  EXPECT_EQ(std::tuple(device.max_cqe, device.max_qp_wr, device.max_sge, device.max_qp_rd_atom),
+            std::tuple(4'194'303, 32'768, 30, 16));
+  EXPECT_EQ(context.port().max_msg_sz, 1U << 30);
   EXPECT_TRUE(device.device_cap_flags & IBV_DEVICE_AUTO_PATH_MIG);
   EXPECT_EQ(device.phys_port_cnt, 2);
   EXPECT_EQ(context.port().link_layer, IBV_LINK_LAYER_INFINIBAND);
@@ -54,22 +57,23 @@ TEST(Rc, InlineDataIsTakenAtThePostAndNeedsNoKey) {
 
   request.local[0].length = 513;
   EXPECT_EQ(link.client.qp.try_post(request), EINVAL);
-  request.local[0] = {.addr = 8, .length = 8, .lkey = 0};
-  EXPECT_EQ(link.client.qp.try_post(request), EFAULT);
 }
 
-TEST(Rc, AtomicsLoseNothingToTheProcessor) {
+TEST(Rc, AtomicsLoseNothingToThoseOfOtherQps) {
   const Link link;
-  Send add = link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
-  add.compare_add = 1;
-  uint64_t by_processor = 0;
+  const Link rival;
+  const Mr shared(rival.server.pd, link.there.bytes(), kFullAccess);
+  const auto count = [&](const Link& by, uint32_t key) {
+    Send add = by.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
+    add.remote = {link.there.remote().address, key};
+    add.compare_add = 1;
+    for (int i = 0; i < 500; ++i) ASSERT_EQ(by.outcome(add), IBV_WC_SUCCESS);
+  };
   {
-    const std::jthread rival([&](const std::stop_token& stop) {
-      for (; !stop.stop_requested(); ++by_processor) ++std::atomic_ref(word(link.there));
-    });
-    for (int i = 0; i < 2000; ++i) ASSERT_EQ(link.outcome(add), IBV_WC_SUCCESS);
+    const std::jthread other([&] { count(rival, shared->rkey); });
+    count(link, link.there.remote().key);
   }
-  EXPECT_EQ(word(link.there), by_processor + 2000);
+  EXPECT_EQ(word(link.there), 1000u);
 }
 
 TEST(Rc, WorksWithAGrhAndFromAQpToItself) {
@@ -129,9 +133,25 @@ TEST(Uc, DropsWhatCannotBeTakenAndGoesOn) {
   EXPECT_TRUE(link.there.is_zero());
   link.server.qp.receive(link.there.sge());
   link.expect_nothing_received();
+}
 
-  EXPECT_EQ(link.client.qp.try_post(link.request(IBV_WR_RDMA_READ)), EINVAL);
-  EXPECT_EQ(link.client.qp.try_post(link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EINVAL);
+TEST(Uc, HasNoReadsAndNoAtomicsAndSendsAgainAfterOne) {
+  const Link link(both({.qp = {.type = IBV_QPT_UC}}));
+  for (const auto opcode : {IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_SEND_WITH_INV}) {
+    EXPECT_EQ(link.outcome(link.request(opcode, 8)), IBV_WC_LOC_QP_OP_ERR);
+    EXPECT_EQ(link.client.qp.state(), IBV_QPS_SQE);
+    link.client.qp.move_to(IBV_QPS_RTS);
+  }
+  link.server.qp.receive(link.there.sge());
+  link.expect_nothing_received();
+}
+
+TEST(Uc, AReceiveThatIsTooShortFailsOnlyItsOwnEnd) {
+  const Link link(both({.qp = {.type = IBV_QPT_UC}}));
+  link.server.qp.receive(link.there.sge(0, kPage - 1));
+  EXPECT_EQ(link.outcome(link.request(IBV_WR_SEND)), IBV_WC_SUCCESS);
+  EXPECT_EQ(link.server.recv_cq.next().status, IBV_WC_LOC_LEN_ERR);
+  EXPECT_EQ(link.server.qp.state(), IBV_QPS_ERR);
 }
 
 }  // namespace

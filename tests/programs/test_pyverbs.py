@@ -11,9 +11,7 @@ from rdma_loom.toolbox import tools
 HERE = Path(__file__).parent
 SHIPPED = tools.ROOT / "usr/share/doc/rdma-core/tests"
 FOR_ONE_VENDOR = re.compile(r"test_(mlx5|efa|cuda)")
-# The ipathverbs provider has no extended CQs, no extended posting and no memory windows. One
-# more case is about RoCE alone.
-NOT_ON_THE_FABRIC = re.compile(r"^test_cqex\.|^test_qpex\.|\.MWTest\.|\.test_create_ah_roce$")
+ABOUT_ROCE = "test_addr.AHTest.test_create_ah_roce"
 SECONDS = 900
 
 
@@ -49,5 +47,5 @@ def test_siw_passes_what_the_in_tree_driver_passes(link):
 
 @on("ib")
 def test_the_fabric_passes_what_rxe_passes(link):
-    names = [name for name in listed("pyverbs-rxe.txt") if not NOT_ON_THE_FABRIC.search(name)]
+    names = [name for name in listed("pyverbs-rxe.txt") if name != ABOUT_ROCE]
     assert_all_pass(link, names)

@@ -81,23 +81,6 @@ void expect_delivery(const Endpoint& from, const Endpoint& to) {
   EXPECT_TRUE(target.holds(7));
 }
 
-std::vector<Mapping> mapped_queues() {
-  std::vector<Mapping> queues;
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    if (line.find("/dev/infiniband/uverbs") == std::string::npos) continue;
-    uintptr_t start = 0;
-    uintptr_t end = 0;
-    off_t offset = 0;
-    char dash = 0;
-    std::string rights;
-    std::istringstream(line) >> std::hex >> start >> dash >> end >> rights >> offset;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    queues.push_back({{reinterpret_cast<uint8_t*>(start), end - start}, offset});
-  }
-  return queues;
-}
-
 std::string Setting::path(const std::string& name, const std::string& link) {
   return "/sys/class/infiniband/" + link + "/" + name;
 }

@@ -9,6 +9,7 @@
 #include <loom/pair.hpp>
 
 #include "bytes.hpp"
+#include "support/mapped.hpp"
 #include "support/setting.hpp"
 #include "support/support.hpp"
 
@@ -24,6 +25,8 @@ using test::env;
 using test::errno_of;
 using test::eventually;
 using test::FailsWith;
+using test::mapped_queues;
+using test::Mapping;
 using test::read_file;
 using test::run;
 using test::Succeeds;
@@ -90,13 +93,6 @@ struct Serving : testing::Test {
   Pd pd{context};
   Cq cq{context, 64};
 };
-
-// A queue that this process shares with the kernel, and the offset at which it was mapped.
-struct Mapping {
-  std::span<uint8_t> bytes;
-  off_t offset;
-};
-std::vector<Mapping> mapped_queues();
 
 // Changes a setting of a link for as long as it lives.
 class Setting : test::Setting {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // A program that writes to its mapped queues what the provider never would.
 // Needs: siw
-#include <rdma/ib_user_verbs.h>
 #include <rdma/siw-abi.h>
 #include <sys/mman.h>
 
@@ -15,22 +14,8 @@
 namespace loom::siw {
 namespace {
 
+using test::ring_doorbell;
 using testing::ElementsAre;
-
-// What the provider does to say that there is work in the send queue.
-void ring_doorbell(const Qp& qp) {
-  ib_uverbs_post_send_resp response{};
-  ib_uverbs_post_send body{};
-  body.response = reinterpret_cast<uintptr_t>(&response);
-  body.qp_handle = qp->handle;
-  body.wqe_size = sizeof(ibv_send_wr);
-  std::array<uint8_t, sizeof(ib_uverbs_cmd_hdr) + sizeof(body)> command{};
-  const ib_uverbs_cmd_hdr header{IB_USER_VERBS_CMD_POST_SEND, command.size() / 4,
-                                 sizeof(response) / 4};
-  std::memcpy(command.data(), &header, sizeof(header));
-  std::memcpy(&command.at(sizeof(header)), &body, sizeof(body));
-  check(write(qp->context->cmd_fd, command.data(), command.size()), "ringing the doorbell");
-}
 
 // The first entry of a send queue, if it held the request `id` and is free again.
 siw_sqe* free_entry(uint64_t id) {

@@ -1,5 +1,6 @@
 """A guest's RDMA links, for tests that run on each kind."""
 
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -21,6 +22,19 @@ class Link:
     def client_address(self):
         """On the fabric it is on the other HCA, so that traffic crosses the switch."""
         return self["ADDR2" if self.kind == "ib" else "ADDR"]
+
+    @contextmanager
+    def carrying(self, size):
+        """On the fabric: the two HCAs must receive `size` bytes between them, and each some."""
+
+        def received():
+            counter = "/sys/class/infiniband/{}/ports/1/counters/port_rcv_data"
+            return [4 * int(self.guest.read(counter.format(self[dev]))) for dev in ("DEV", "DEV2")]
+
+        before = received()
+        yield
+        grown = [now - earlier for now, earlier in zip(received(), before)]
+        assert all(grown) and sum(grown) >= size, f"the HCAs received {grown} bytes"
 
     def serve(self, command, port):
         return conversation.serve(self.guest, command, port)

@@ -24,18 +24,19 @@ TEST_P(Notification, NeedsArmingAndComesOnceForEach) {
 
   cq.arm();
   await_peer(client);
-  EXPECT_FALSE(cq.notified({})) << "for a completion from before";
+  // For a completion from before, the fabric raises one at once, as a ConnectX does.
+  EXPECT_EQ(cq.notified({}), on_fabric());
+  EXPECT_THAT(cq.poll(), testing::Optional(Ends(0)));
+  cq.arm();
   deliver();
   deliver();
   EXPECT_TRUE(cq.notified());
   EXPECT_FALSE(cq.notified({}));
 
+  EXPECT_TRUE(cq.poll() && cq.poll() && !cq.poll());
   cq.arm();
   deliver(IBV_SEND_SOLICITED);
   EXPECT_TRUE(cq.notified());
-  int completions = 0;
-  while (completions < 5 && cq.poll()) ++completions;
-  EXPECT_EQ(completions, 4);
 }
 
 TEST_P(Notification, ForSolicitedMessagesSkipsTheOthers) {

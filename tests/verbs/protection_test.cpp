@@ -118,8 +118,8 @@ struct Protection : AnyLink {
     SCOPED_TRACE(testing::Message() << "opcode " << opcode << ", flaw " << flaw);
     const Trial trial(flaw, &CmPair::client, IBV_ACCESS_LOCAL_WRITE);
     trial.server.qp.receive(trial.far.sge(), 4);
-    // rxe looks at the target of a READ only when the data comes. By then it has sent what follows.
-    const unsigned wait = on_rxe() ? IBV_SEND_FENCE : 0;
+    // InfiniBand looks at the target of a READ only when the data comes, with what follows sent.
+    const unsigned wait = on_iwarp() ? 0 : IBV_SEND_FENCE;
     trial.client.qp.post(std::array{Send{.id = 1, .opcode = IBV_WR_RDMA_WRITE},
                                     Send{.id = 2,
                                          .opcode = opcode,

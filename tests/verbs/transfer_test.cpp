@@ -287,6 +287,16 @@ TEST_P(Transfer, ARegionAnswersAtTheAddressThatItWasGiven) {
   EXPECT_EQ(ibv_dereg_mr(region), 0);
 }
 
+TEST_P(Transfer, ARegionIsRefusedAFlagThatItWouldIgnore) {
+  if (on_rxe()) GTEST_SKIP() << "not applicable: rxe is not ours";
+  for (const int flag : {IBV_ACCESS_ZERO_BASED, IBV_ACCESS_HUGETLB, IBV_ACCESS_ON_DEMAND}) {
+    const auto attempt = [&] { return Mr(client.pd, near.bytes(), kReadWrite | flag); };
+    // Some kernels refuse the last one themselves, in other words.
+    EXPECT_THAT(errno_of(attempt).value, testing::AnyOf(EOPNOTSUPP, EINVAL)) << flag;
+  }
+  EXPECT_TRUE(Mr(client.pd, near.bytes(), kReadWrite | IBV_ACCESS_RELAXED_ORDERING));
+}
+
 TEST_P(Transfer, ARegionKeepsItsPagesWhenTheyAreUnmapped) {
   far.fill(1);
   ASSERT_EQ(mmap(far.data(), kSize, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),

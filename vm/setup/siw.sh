@@ -6,9 +6,6 @@ if [ "$LOOM_STOCK" = 1 ]; then
 else
 	loom-insmod loom_siw
 fi
-# The provider maps two queues for each QP, and one for each CQ and SRQ. Linux's default of 65,530
-# mappings would stop a process at a quarter of the QPs that a link allows.
-echo 1048576 >/proc/sys/vm/max_map_count
 loom-netdev 0 siw 192.0.2 2001:db8:1 LOOM_SIW
 rdma link add siw0 type siw netdev eth0
 echo "LOOM_SIW_DEV=siw0"

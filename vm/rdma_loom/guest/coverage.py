@@ -44,7 +44,7 @@ def _add(lines: Lines, notes: list[Path]) -> None:
 def _measure(kernel: Kernel) -> Lines:
     built = modules.folder(kernel)
     lines: Lines = defaultdict(dict)
-    notes = [path for path in built.glob("kernel/*/*.gcno") if ".mod." not in path.name]
+    notes = [path for path in built.glob("kernel/**/*.gcno") if ".mod." not in path.name]
     guests = list(FOLDER.glob("guest-*"))
     if not (notes and guests):
         raise LoomError("no guest left counters. Coverage needs a kernel with CONFIG_GCOV_KERNEL.")

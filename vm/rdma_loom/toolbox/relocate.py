@@ -18,7 +18,7 @@ LOADER = f"{LIBRARIES}/ld-linux-x86-64.so.2"
 SHIMS = "shims"
 ELF_64 = b"\x7fELF\x02"
 PT_DYNAMIC, PT_INTERP = 2, 3
-PROVIDERS = ("siw", "rxe", "ipathverbs")
+PROVIDERS = ("siw", "rxe")
 PERL_FOLDERS = (
     *(f"{LIBRARIES}/{name}" for name in ("perl5/5.40", "perl-base", "perl/5.40")),
     *("usr/share/perl5", "usr/share/perl/5.40"),

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The subnet's plain data in the kernel: its lock, and who hears of its changes. */
+#include <linux/ktime.h>
+
+#include "state.h"
+
+struct subnet loomib_subnet;
+struct loomib_link_ops loomib_above;
+struct delayed_work loomib_trap_work;
+
+static DEFINE_SPINLOCK(subnet_lock);
+
+static void announce(struct subnet_port *port)
+{
+	static const enum ib_event_type types[SUBNET_EVENTS] = {
+		[SUBNET_EVENT_LOST] = IB_EVENT_PORT_ERR,
+		[SUBNET_EVENT_LID] = IB_EVENT_LID_CHANGE,
+		[SUBNET_EVENT_GID] = IB_EVENT_GID_CHANGE,
+		[SUBNET_EVENT_PKEY] = IB_EVENT_PKEY_CHANGE,
+		[SUBNET_EVENT_SM] = IB_EVENT_SM_CHANGE,
+		[SUBNET_EVENT_REREGISTER] = IB_EVENT_CLIENT_REREGISTER,
+		[SUBNET_EVENT_ACTIVE] = IB_EVENT_PORT_ACTIVE,
+	};
+	unsigned long pending = port->events;
+	unsigned int i;
+
+	port->events = 0;
+	for_each_set_bit(i, &pending, SUBNET_EVENTS)
+		loomib_above.port_event(port, types[i]);
+}
+
+unsigned long loomib_subnet_lock(void)
+	__acquires(&subnet_lock)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&subnet_lock, flags);
+	return flags;
+}
+
+void loomib_subnet_unlock(unsigned long flags)
+	__releases(&subnet_lock)
+{
+	unsigned int i;
+
+	for (i = 0; loomib_subnet.has_events && i < loomib_subnet.sw.port_count; i++)
+		announce(&loomib_subnet.hca_ports[i]);
+	if (loomib_subnet.has_traps)
+		mod_delayed_work(ib_wq, &loomib_trap_work, 0);
+	loomib_subnet.has_events = false;
+	loomib_subnet.has_traps = false;
+	spin_unlock_irqrestore(&subnet_lock, flags);
+}
+
+u64 loomib_subnet_now(void)
+{
+	return ktime_get_seconds() + 1;
+}
+
+void loomib_count_violation(u16 *counter)
+{
+	unsigned long flags = loomib_subnet_lock();
+
+	if (*counter != U16_MAX)
+		++*counter;
+	loomib_subnet_unlock(flags);
+}
