@@ -44,7 +44,7 @@ def server(link):
         link.guest.run(STOP, SECONDS)
 
 
-@on("siw")
+@on("siw", "ib")
 def test_files_are_written_and_read_back(link, server):
     guest, files = link.guest, "/dev/shm/nfs-files"
     # Without a helper, which would be the host's if it has one.
