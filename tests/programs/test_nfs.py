@@ -46,7 +46,7 @@ def server(link):
 
 @on("siw", "ib")
 def test_files_are_written_and_read_back(link, server):
-    guest, files = link.guest, "/dev/shm/nfs-files"
+    guest, files = link.guest, f"/dev/shm/nfs-{link.kind}"
     # Without a helper, which would be the host's if it has one.
     options = f"vers=4.1,proto=rdma,port=20049,addr={server},clientaddr={server}"
     mount = ["mount", "--internal-only", "-t", "nfs4", "-o", options, f"{server}:/", MOUNT]
