@@ -26,6 +26,11 @@ TEST(States, PostingNeedsTheRightOne) {
   EXPECT_EQ(end.send_cq.next_ok().wr_id, 1u);
 }
 
+TEST(Provider, ItsDoorbellIsRefusedToAChildOfFork) {
+  const Link link;
+  in_child([&] { EXPECT_EQ(link.client.qp.try_post(Send{}), EACCES); });
+}
+
 TEST(States, ABadAttributeChangesNothing) {
   const Endpoint end(first_hca());
   const ibv_ah_attr route = route_to(end.context);

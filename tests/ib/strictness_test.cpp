@@ -202,6 +202,24 @@ TEST(Fence, WithoutOneAReadReturnsWhatALaterWriteBrought) {
   }
 }
 
+TEST(Atomics, LoseUpdatesThatTheProcessorMakesMeanwhile) {
+  const Link link;
+  auto& word = *reinterpret_cast<uint64_t*>(link.there.data());
+  Send add = link.request(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
+  add.compare_add = 1;
+  EXPECT_TRUE(eventually([&] {
+    uint64_t by_processor = 0;
+    word = 0;
+    {
+      const std::jthread rival([&](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); ++by_processor) ++std::atomic_ref(word);
+      });
+      for (int i = 0; i < 200; ++i) EXPECT_EQ(link.outcome(add), IBV_WC_SUCCESS);
+    }
+    return word < by_processor + 200;
+  }));
+}
+
 TEST(Flags, ThatAnOpcodeDoesNotAllowFailTheRequest) {
   const std::pair<ibv_wr_opcode, unsigned> cases[] = {
       {IBV_WR_RDMA_READ, IBV_SEND_INLINE},
