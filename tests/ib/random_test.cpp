@@ -7,6 +7,7 @@
 #include <future>
 #include <map>
 #include <random>
+#include <thread>
 
 #include "wire.hpp"
 

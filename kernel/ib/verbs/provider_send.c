@@ -74,15 +74,15 @@ static void read_bind(const struct rxe_send_wr *wr)
 /* The provider leaves the flush's own length at 0, and gives it as that of the payload. */
 static bool read_flush(const struct rxe_send_wr *wr, u32 length)
 {
-	u32 type = loomib_flush_field(wr, type), level = loomib_flush_field(wr, level);
+	const struct loomib_flush flush = loomib_flush_of(wr);
 
 	copy.target = (struct loomib_target){
-		.addr = loomib_flush_field(wr, remote_addr),
-		.key = loomib_flush_field(wr, rkey),
+		.addr = flush.addr,
+		.key = flush.key,
 		.length = length,
-		.operand = type | (level ? LOOMIB_FLUSH_REGION : 0),
+		.operand = flush.type | (flush.level ? LOOMIB_FLUSH_REGION : 0),
 	};
-	return type <= LOOMIB_FLUSH_TYPES && level <= 1;
+	return flush.type <= LOOMIB_FLUSH_TYPES && flush.level <= 1;
 }
 
 /* For the opcodes that have no payload of their own. */
