@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from rdma_loom.toolbox import tools
-from support.conversation import PORTS
+from support.conversation import PORTS, qperf_with_cm
 
 pytestmark = pytest.mark.cluster(nodes=4, link="siw,roce")
 MIB = 1 << 20
@@ -44,12 +44,10 @@ def test_open_mpi_over_libfabric_on_siw(cluster, tmp_path):
 )
 def test_qperf(cluster, kind, others):
     server, client = cluster["node1"], cluster["node2"]
-    server.start("qperf")
-    server.wait_for_listener(19765)
     tests = ["rc_lat", "rc_rdma_read_bw", *others]
     before = bytes_on(client, kind)
-    options = ["-cm1", "-t", "1", "-to", "60", "-uu"]
-    shown = client.run(["qperf", f"node1-{kind}", *options, *tests], 240).stdout
+    options = [f"node1-{kind}", "-t", "1", "-to", "60", "-uu"]
+    shown = "".join(qperf_with_cm(server, client, [*options, test]) for test in tests)
     figures = re.findall(r"^(\w+):\n +\w+ += +([\d.]+) ", shown, re.MULTILINE)
     assert [test for test, figure in figures if float(figure)] == tests, shown
     assert bytes_on(client, kind) - before > 65536  # the size of a READ

@@ -27,6 +27,10 @@ DEAF_SIW = "the in-tree siw missed the first message"
 # error although all the work is done.
 FREED_CHANNEL = "the program freed its event channel under its own thread"
 CHANNEL_GONE = re.compile(r"^rdma_get_cm_event: Bad file descriptor$", re.MULTILINE)
+# In cm_open_server(), qperf sends its client the port, and only then calls rdma_listen(). On the
+# debug kernel the client often wins.
+EARLY_QPERF = "qperf connected before its server listened"
+QPERF_TRIES = 12
 
 
 def serve(guest, command, port, await_listener=AWAIT_CM_LISTENER, prefix=()):
@@ -85,3 +89,17 @@ def converse(server, serving, client, calling, await_listener, prefixes=((), ())
                 retries.count(FREED_CHANNEL)
             finally:
                 print(process.result())
+
+
+def qperf_with_cm(server, client, words):
+    """One test between two nodes. A server that has lost the race serves nobody else."""
+    for tries_left in reversed(range(QPERF_TRIES)):
+        port = next(PORTS)
+        with server.start(["qperf", "-lp", port]):
+            server.wait_for_listener(port)
+            try:
+                return client.run(["qperf", "-lp", port, "-cm1", *words], 240).stdout
+            except LoomError as error:
+                if not (tries_left and "RDMA CM: Event rejected" in str(error)):
+                    raise
+                retries.count(EARLY_QPERF)
