@@ -1,5 +1,7 @@
 """SRP and iSER from the second HCA to the kernel's own SCSI target on the first."""
 
+from contextlib import nullcontext
+
 from support.conversation import PORTS
 from support.links import Link
 
@@ -32,6 +34,12 @@ printf %s $found >/sys/class/infiniband_srp/srp-$LOOM_IB_DEV2-1/add_target
 """
 
 # iSER cannot bind its source, so a rule ahead of the local table sends it through the other HCA.
+THROUGH_THE_SWITCH = """
+ip route add $LOOM_IB_ADDR dev $LOOM_IB_NETDEV2 src $LOOM_IB_ADDR2 table 100
+ip rule add pref 10 iif lo lookup 100
+ip rule add pref 20 lookup local
+ip rule delete pref 0
+"""
 GROUP = f"{CONFIG}/iscsi/{IQN}/tpgt_1"
 ISER = f"""
 modprobe -a ib_isert ib_iser
@@ -40,18 +48,14 @@ ln -s {STORE} {GROUP}/lun/lun_0/disk
 echo 1 >{GROUP}/np/$LOOM_IB_ADDR:$PORT/iser
 echo 0 | tee {GROUP}/attrib/authentication {GROUP}/attrib/demo_mode_write_protect
 echo 1 | tee {GROUP}/attrib/generate_node_acls {GROUP}/enable
-ip route add $LOOM_IB_ADDR dev $LOOM_IB_NETDEV2 src $LOOM_IB_ADDR2 table 100
-ip rule add pref 10 iif lo lookup 100
-ip rule add pref 20 lookup local
-ip rule delete pref 0
 iscsistart -i {IQN}-client -t {IQN} -g 1 -a $LOOM_IB_ADDR -p $PORT -P iface.transport_name=iser
 """
 
 
-def check_disk(guest):
+def check_disk(guest, crosses=True):
     data = "/dev/shm/scsi-data"
     guest.run(f"until [ -b /dev/sda ]; do sleep 0.1; done; head -c {MIB}M /dev/urandom >{data}")
-    with Link(guest, "ib").carrying(2 * MIB << 20):
+    with Link(guest, "ib").carrying(2 * MIB << 20) if crosses else nullcontext():
         # Small writes travel inside the command, and the target fetches large ones by RDMA READ.
         write = f"dd if={data} of=/dev/sda oflag=direct"
         guest.run(f"{write} bs=4k count=256; {write} bs=1M skip=1 seek=1", SECONDS)
@@ -66,7 +70,9 @@ def test_srp_finds_its_target_and_keeps_the_data_and_its_disk_may_outlast_the_mo
     guest.run("loom-unload 3</dev/sda", SECONDS)
 
 
-def test_iser_keeps_the_data(new_guest):
-    guest = new_guest("ib")
-    guest.run(ADD_STORE + ISER, SECONDS, env={"PORT": str(next(PORTS))})
-    check_disk(guest)
+def test_iser_keeps_the_data(new_guest, kernel):
+    """On a kernel without routing rules, such as the debug kernel, both ends share an HCA."""
+    guest, crosses = new_guest("ib"), "IP_MULTIPLE_TABLES" in kernel.options()
+    script = ADD_STORE + THROUGH_THE_SWITCH * crosses + ISER
+    guest.run(script, SECONDS, env={"PORT": str(next(PORTS))})
+    check_disk(guest, crosses)
