@@ -95,17 +95,11 @@ def test_namespaces_connect_in_shared_mode(guest):
         rping_both_ways(guest)
 
 
-@pytest.fixture
-def exclusive_mode(guest):
-    # The mode cannot change while another namespace is still being taken down.
-    change = "until rdma system set netns {}; do sleep 0.2; done"
-    guest.run(change.format("exclusive"))
-    yield
-    guest.run(change.format("shared"))
-
-
-@pytest.mark.usefixtures("exclusive_mode")
-def test_namespaces_connect_in_exclusive_mode(guest):
+def test_namespaces_connect_in_exclusive_mode(new_guest):
+    # In a shared guest, the change could meet the end of an earlier test's namespace. The core lets
+    # that go on while remove_all_compat_devs() still sends it a uevent, which reads freed memory.
+    guest = new_guest("siw")
+    guest.run("rdma system set netns exclusive")
     with joined_namespaces(guest):
         # The core puts every new link in the first namespace.
         for name in NAMESPACES:
