@@ -18,7 +18,7 @@ TRACES = {
     "the second HCA": '[ -e "/sys/class/infiniband/$LOOM_IB_DEV2" ]',
     "the IPoIB interface": '[ -e "/sys/class/net/$LOOM_IB_NETDEV" ]',
     "siw's workqueue": RESCUER.format("loom_siw"),
-    "the fabric's workqueue": RESCUER.format("loom_ib"),
+    "the fabric's taps": "[ -e /sys/kernel/debug/loom_ib ]",
 }
 MODULES = {"loom_ucma", "loom_sa", "loom_siw", "loom_ib", "loom_cm"}
 
