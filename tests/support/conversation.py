@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import signal
 
 from rdma_loom.host import LoomError
 
@@ -27,10 +28,6 @@ DEAF_SIW = "the in-tree siw missed the first message"
 # error although all the work is done.
 FREED_CHANNEL = "the program freed its event channel under its own thread"
 CHANNEL_GONE = re.compile(r"^rdma_get_cm_event: Bad file descriptor$", re.MULTILINE)
-# In cm_open_server(), qperf sends its client the port, and only then calls rdma_listen(). On the
-# debug kernel the client often wins.
-EARLY_QPERF = "qperf connected before its server listened"
-QPERF_TRIES = 12
 
 
 def serve(guest, command, port, await_listener=AWAIT_CM_LISTENER, prefix=()):
@@ -92,14 +89,25 @@ def converse(server, serving, client, calling, await_listener, prefixes=((), ())
 
 
 def qperf_with_cm(server, client, words):
-    """One test between two nodes. A server that has lost the race serves nobody else."""
-    for tries_left in reversed(range(QPERF_TRIES)):
-        port = next(PORTS)
-        with server.start(["qperf", "-lp", port]):
-            server.wait_for_listener(port)
-            try:
-                return client.run(["qperf", "-lp", port, "-cm1", *words], 240).stdout
-            except LoomError as error:
-                if not (tries_left and "RDMA CM: Event rejected" in str(error)):
-                    raise
-                retries.count(EARLY_QPERF)
+    """One test between two nodes.
+
+    In cm_open_server(), qperf sends its client the port, and only then calls rdma_listen(). On the
+    debug kernel the client would come first, so it is stopped from its request until that call.
+    """
+
+    def send(node, process, number):
+        process.kill(number)
+        node.run("true")  # the agent takes its orders in turn
+
+    port = next(PORTS)
+    with server.start(["qperf", "-lp", port]) as serving:
+        server.wait_for_listener(port)
+        send(server, serving, signal.SIGSTOP)
+        with client.start(["qperf", "-lp", port, "-cm1", *words]) as calling:
+            has_request = f'ss -Htn "sport = :{port}" | grep "^ESTAB *[1-9]"'
+            server.run(f"until {has_request}; do sleep 0.1; done")
+            send(client, calling, signal.SIGSTOP)
+            serving.kill(signal.SIGCONT)
+            server.run("until rdma resource show cm_id | grep LISTEN.*qperf; do sleep 0.1; done")
+            calling.kill(signal.SIGCONT)
+            return calling.wait(240).stdout
