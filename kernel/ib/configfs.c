@@ -50,7 +50,7 @@ static ssize_t port_cable_store(struct config_item *item, const char *text, size
 	if (kstrtobool(text, &in))
 		return -EINVAL;
 	flags = loomib_subnet_lock();
-	subnet_plug(&loomib_subnet, port_of(item), in);
+	subnet_plug(&loomib_subnet.net, port_of(item), in);
 	loomib_subnet_unlock(flags);
 	return len;
 }

@@ -22,6 +22,7 @@ static LIST_HEAD(notices);
 
 static DEFINE_SPINLOCK(queue_lock);	/* guards these */
 static LIST_HEAD(rung);			/* tasks that wait for the bell */
+static LIST_HEAD(parked);
 static LIST_HEAD(ready);
 static enum { BELL_OFF, BELL_SOON, BELL_LATER } bell_state;
 static u32 delay = SHORTEST_DELAY;
@@ -114,9 +115,9 @@ void loomib_task_wake(struct loomib_task *task)
 	unsigned long flags;
 
 	spin_lock_irqsave(&queue_lock, flags);
-	if (task->place == LOOMIB_RUNG)
-		list_del(&task->link);
-	if (task->place == LOOMIB_RUNG || task->place == LOOMIB_IDLE) {
+	if (task->place < LOOMIB_READY) {
+		if (task->place != LOOMIB_IDLE)
+			list_del(&task->link);
 		WRITE_ONCE(task->place, LOOMIB_READY);
 		list_add_tail(&task->link, &ready);
 		irq_poll_sched(&poller);
@@ -133,11 +134,37 @@ void loomib_task_wake_now(struct loomib_task *task)
 		loomib_task_wake(task);
 }
 
+void loomib_task_park(struct loomib_task *task)
+{
+	lockdep_assert_held(&engine_lock);
+	spin_lock_irq(&queue_lock);
+	if (task->place == LOOMIB_IDLE) {
+		WRITE_ONCE(task->place, LOOMIB_PARKED);
+		list_add_tail(&task->link, &parked);
+	}
+	spin_unlock_irq(&queue_lock);
+}
+
+/* Only a wake takes a task off the list meanwhile, and a second one does no harm. */
+void loomib_engine_resume(void)
+{
+	struct loomib_task *task;
+
+	lockdep_assert_held(&engine_lock);
+	do {
+		spin_lock_irq(&queue_lock);
+		task = list_first_entry_or_null(&parked, struct loomib_task, link);
+		spin_unlock_irq(&queue_lock);
+		if (task)
+			loomib_task_wake(task);
+	} while (task);
+}
+
 void loomib_task_stop(struct loomib_task *task)
 {
 	lockdep_assert_held(&engine_lock);
 	spin_lock_irq(&queue_lock);
-	if (task->place == LOOMIB_RUNG || task->place == LOOMIB_READY)
+	if (task->place != LOOMIB_IDLE && task->place != LOOMIB_STOPPED)
 		list_del(&task->link);
 	WRITE_ONCE(task->place, LOOMIB_STOPPED);
 	spin_unlock_irq(&queue_lock);

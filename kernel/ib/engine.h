@@ -12,9 +12,11 @@
  *         loom_mr.fence
  *           loomib_subnet_lock(), the locks of kernel clients' queues
  *             queue_lock (engine.c)
+ *         the locks of the trunk's network device
  *
- * The last two levels disable interrupts. A kernel client's posts and polls take
- * only those, and a program's doorbell only the last, so none waits for a copy.
+ * The subnet's lock and those inside it disable interrupts. A kernel client's posts
+ * and polls take only those, and a program's doorbell only queue_lock, so none
+ * waits for a copy.
  */
 #ifndef LOOMIB_ENGINE_H
 #define LOOMIB_ENGINE_H
@@ -27,7 +29,7 @@
 #define LOOMIB_TURN_BYTES	SZ_256K
 #define LOOMIB_PACKET_COST	SZ_2K
 
-enum loomib_task_place { LOOMIB_IDLE, LOOMIB_RUNG, LOOMIB_READY, LOOMIB_STOPPED };
+enum loomib_task_place { LOOMIB_IDLE, LOOMIB_RUNG, LOOMIB_PARKED, LOOMIB_READY, LOOMIB_STOPPED };
 
 struct loomib_task {
 	/* Runs under loomib_lock(). Returns true to be given another turn. */
@@ -59,6 +61,9 @@ void loomib_task_ring(struct loomib_task *task, bool by_program);
 void loomib_task_wake(struct loomib_task *task);
 /* A turn before the lock, which the caller holds, is let go. */
 void loomib_task_wake_now(struct loomib_task *task);
+/* In its own turn: the next comes with a wake, or when all that are parked are resumed. */
+void loomib_task_park(struct loomib_task *task);
+void loomib_engine_resume(void);
 /* No turn ever again. Hold the lock. */
 void loomib_task_stop(struct loomib_task *task);
 

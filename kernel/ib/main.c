@@ -2,6 +2,9 @@
 #include <linux/module.h>
 
 #include "configfs.h"
+#include "link/management.h"
+#include "link/tap.h"
+#include "link/trunk.h"
 #include "rxe_hold.h"
 #include "verbs/device.h"
 #include "verbs/sysfs.h"
@@ -19,24 +22,51 @@ static ushort id;
 module_param(id, ushort, 0444);
 MODULE_PARM_DESC(id, "Part of every GUID, to tell machines apart, 0 to 65535 (default 0)");
 
+static char *trunk;
+module_param(trunk, charp, 0444);
+MODULE_PARM_DESC(trunk, "Network interface to loom-fabric, which then says what HCAs there are");
+
 static const struct loomib_link_ops link_ops = {
 	.receive = loomib_transport_receive,
+	.probed = loomib_transport_probed,
+	.echo = loomib_transport_echo,
 	.port_event = loomib_hca_port_event,
 };
+
+static int link_up(void)
+{
+	int err = 0;
+
+	loomib_above = link_ops;
+	loomib_engine_init();
+	loomib_management_init();
+	if (trunk)
+		err = loomib_trunk_open(trunk, id);
+	else
+		star_init(&loomib_subnet, id, hcas, ports);
+	if (err)
+		loomib_engine_exit();
+	else
+		loomib_tap_init();
+	return err;
+}
 
 static void shut_down(void)
 {
 	unsigned int i;
 
 	/* All links fall together, so that no client waits for a subnet manager that has gone. */
-	for (i = 0; i < hcas; i++)
+	for (i = 0; i < loomib_subnet.hca_count; i++)
 		loomib_hca_power_off(&loomib_hcas[i]);
-	for (i = 0; i < hcas; i++)
+	for (i = 0; i < loomib_subnet.hca_count; i++)
 		loomib_hca_remove(&loomib_hcas[i]);
 
-	/* Every QP has gone with its device. Traps may still run, and look for one. */
+	/* Every QP has gone with its device. Traps and the trunk may still look for one. */
 	loomib_watch_exit();
-	loomib_link_exit();
+	loomib_tap_exit();
+	loomib_management_exit();
+	if (trunk)
+		loomib_trunk_close();
 	loomib_engine_exit();
 	loomib_hcas_exit();
 	loomib_transport_exit();
@@ -55,12 +85,17 @@ static int __init loom_ib_init(void)
 	err = loomib_rxe_hold_init();
 	if (err)
 		return err;
-	loomib_engine_init();
-	loomib_link_init(&link_ops, id, hcas, ports);
+	err = link_up();
+	if (err) {
+		loomib_rxe_hold_exit();
+		return err;
+	}
 	loomib_transport_init(&loomib_fault_ops);
 	loomib_hcas_init();
-	for (i = 0; i < hcas && !err; i++)
+	for (i = 0; i < loomib_subnet.hca_count && !err; i++)
 		err = loomib_hca_add(&loomib_hcas[i]);
+	if (!err && trunk)
+		err = loomib_trunk_start();
 	if (!err)
 		err = loomib_configfs_init();
 	if (err)
@@ -78,5 +113,5 @@ static void __exit loom_ib_exit(void)
 module_init(loom_ib_init);
 module_exit(loom_ib_exit);
 
-MODULE_DESCRIPTION("A software InfiniBand fabric: HCAs on one switch");
+MODULE_DESCRIPTION("Software InfiniBand HCAs, on a switch of their own or on loom-fabric");
 MODULE_LICENSE("GPL");

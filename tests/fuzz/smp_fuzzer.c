@@ -3,9 +3,11 @@
  * A series of SMPs, cable pulls and traps against one subnet. Each step is a
  * struct step and then, for an SMP, as many of its 256 bytes as the input has.
  */
+#include "ib/subnet/forward.c"
 #include "ib/subnet/sma.c"
 #include "ib/subnet/sma_port.c"
 #include "ib/subnet/smp_route.c"
+#include "ib/subnet/star.c"
 #include "ib/subnet/subnet.c"
 
 #define HCAS 9 /* enough for a second word in the multicast masks */
@@ -19,7 +21,7 @@ struct step {
   __be16 dlid;
 };
 
-static struct subnet net;
+static struct star star;
 
 /* What the rest of the driver takes for granted. */
 static void check_port(const struct subnet_port* port) {
@@ -33,11 +35,11 @@ static void check_port(const struct subnet_port* port) {
 
 static void send_smp(struct subnet_port* from, struct smp* smp, u16 dlid, u64 now) {
   struct smp_lids lids = {from->lid, dlid};
-  struct subnet_port* to = smp_transmit(&net, from, smp, &lids, now);
+  struct subnet_port* to = star_carry_smp(&star, from, smp, &lids, now);
 
   if (!to) return;
   assert(!to->node->is_switch && (to == from || to->state != SUBNET_DOWN));
-  sma_process(&net, to, smp, now);
+  sma_process(&star.net, to, smp, now);
 }
 
 static void send_trap(struct subnet_port* port, u64 now) {
@@ -47,7 +49,7 @@ static void send_trap(struct subnet_port* port, u64 now) {
 }
 
 static void take_step(const struct step* step, struct smp* smp, u64 now) {
-  struct subnet_port* port = &net.hca_ports[step->port % LINKS];
+  struct subnet_port* port = &star.hca_ports[step->port % LINKS];
   u16 dlid = be16_to_cpu(step->dlid);
   const struct subnet_port* to;
 
@@ -56,32 +58,31 @@ static void take_step(const struct step* step, struct smp* smp, u64 now) {
       send_smp(port, smp, dlid, now);
       break;
     case SEND_TO_OWN_AGENT:
-      sma_process(&net, port, smp, now);
+      sma_process(&star.net, port, smp, now);
       break;
     case TOGGLE_CABLE:
-      subnet_plug(&net, port, port->unplugged);
+      subnet_plug(&star.net, port, port->unplugged);
       break;
     case TOGGLE_SM:
-      subnet_set_capabilities(&net, port, port->capabilities ^ SUBNET_CAP_SM);
+      subnet_set_capabilities(&star.net, port, port->capabilities ^ SUBNET_CAP_SM);
       break;
   }
-  send_trap(&net.sw_ports[0], now);
+  send_trap(&star.sw_ports[0], now);
   send_trap(port, now);
 
-  to = subnet_forward(&net, port, dlid, false);
+  to = star_forward(&star, port, dlid);
   assert(!to || (port->state == SUBNET_ACTIVE && to->state >= SUBNET_ARMED));
-  to = subnet_replicate(&net, dlid, port->link);
-  assert(!to || (subnet_is_multicast(dlid) && to->state >= SUBNET_ARMED));
-  for (unsigned int i = 0; i < LINKS; i++) check_port(&net.hca_ports[i]);
+  assert(!subnet_replicates(port->peer, dlid) || subnet_is_multicast(dlid));
+  for (unsigned int i = 0; i < LINKS; i++) check_port(&star.hca_ports[i]);
 }
 
 int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   struct step step;
   u64 now = 1;
 
-  memset(&net, 0, sizeof(net));
-  subnet_init(&net, 0, HCAS, 2);
-  for (unsigned int i = 0; i < HCAS; i++) subnet_power(&net, &net.hcas[i], true);
+  memset(&star, 0, sizeof(star));
+  star_init(&star, 0, HCAS, 2);
+  for (unsigned int i = 0; i < HCAS; i++) subnet_power(&star.net, &star.hcas[i], true);
 
   while (size >= sizeof(step)) {
     struct smp smp = {};

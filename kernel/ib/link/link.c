@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The way out of an HCA's port. */
-#include "counters.h"
 #include "link.h"
-#include "management.h"
+#include "outflow.h"
 #include "switch.h"
 #include "tap.h"
 
 static noinline void send_smp(struct subnet_port *from, const struct loomib_packet *packet,
 			      struct loom_span *payload)
 {
-	struct smp_lids lids = { .source = packet->slid, .destination = packet->dlid };
-	struct smp smp;
-
-	if (packet->length != sizeof(smp))
+	if (packet->length != sizeof(struct smp))
 		return;
-	loom_span_read(payload, &smp, sizeof(smp));
-	loomib_switch_carry_smp(from, &smp, &lids);
+	if (!from->node->is_switch && subnet_owns_lid(from, packet->dlid)) {
+		loomib_above.receive(from, packet, payload);
+	} else if (!loomib_has_trunk()) {
+		loomib_switch_carry_smp(from, packet, payload);
+	} else if (subnet_sends(from, true)) {
+		loomib_count(from, SUBNET_XMIT_WORDS, packet, loomib_packet_bytes(packet));
+		loomib_outflow_send(from, packet, payload);
+	}
 }
 
 /* No switch sends a packet back, so the HCA serves its own members. */
@@ -37,8 +39,8 @@ void loomib_link_send(struct subnet_port *from, const struct loomib_packet *pack
 		send_smp(from, packet, payload);
 		return;
 	}
-	if (unlikely(!subnet_link_carries(from, false) || !loomib_fits_link(from, packet))) {
-		atomic64_add(packet->count, &loomib_traffic_from(from)->discards);
+	if (unlikely(!subnet_sends(from, false) || !loomib_fits_link(from, packet))) {
+		subnet_count(from, SUBNET_XMIT_DISCARDS, packet->count);
 		return;
 	}
 	if (subnet_owns_lid(from, packet->dlid)) {
@@ -52,24 +54,24 @@ void loomib_link_send(struct subnet_port *from, const struct loomib_packet *pack
 	}
 
 	bytes = loomib_packet_bytes(packet);
-	loomib_count_sent(loomib_traffic_from(from), packet, bytes);
+	loomib_count(from, SUBNET_XMIT_WORDS, packet, bytes);
 	if (unlikely(tap))
 		loomib_tap_send(tap, packet, payload);
+	else if (loomib_has_trunk())
+		loomib_outflow_send(from, packet, payload);
 	else
 		loomib_switch_forward(from->peer, packet, payload, bytes);
 }
 
 void loomib_route_find(struct loomib_route *route, struct subnet_port *from, u16 dlid)
 {
-	struct subnet_port *to = subnet_forward(&loomib_subnet, from, dlid, false);
+	struct subnet_port *to = from->peer ? star_forward(&loomib_subnet, from, dlid) : NULL;
 
 	route->from = from;
 	route->to = NULL;
 	if (!to || to == from || to->node->is_switch || loomib_taps[from->link])
 		return;
 	route->to = to;
-	route->legs[0] = loomib_traffic_from(from);
-	route->legs[1] = loomib_traffic_to(to);
 	route->mtu = min(subnet_mtu_bytes(from), subnet_mtu_bytes(to->peer));
 }
 
@@ -83,23 +85,38 @@ void loomib_route_send(const struct loomib_route *route, const struct loomib_pac
 		return;
 	}
 	bytes = loomib_packet_bytes(packet);
-	loomib_count_sent(route->legs[0], packet, bytes);
-	loomib_count_sent(route->legs[1], packet, bytes);
+	loomib_count_crossing(route->from, packet, bytes);
+	loomib_count_crossing(route->to->peer, packet, bytes);
 	loomib_above.receive(route->to, packet, payload);
 }
 
-void loomib_link_init(const struct loomib_link_ops *ops, u16 id, unsigned int hcas,
-		      unsigned int ports)
+static bool uses_trunk(struct subnet_port *from, u16 dlid)
 {
-	loomib_above = *ops;
-	INIT_DELAYED_WORK(&loomib_trap_work, loomib_management_send_traps);
-	subnet_init(&loomib_subnet, id, hcas, ports);
-	loomib_tap_init();
+	return loomib_has_trunk() && subnet_sends(from, false) && !subnet_owns_lid(from, dlid) &&
+	       !loomib_taps[from->link];
 }
 
-/* With every device gone, only the trap work itself can queue the trap work. */
-void loomib_link_exit(void)
+bool loomib_trunk_holds(struct subnet_port *from, u16 dlid, bool datagram, struct loomib_task *task)
 {
-	loomib_tap_exit();
-	cancel_delayed_work_sync(&loomib_trap_work);
+	if (!uses_trunk(from, dlid) || !loomib_outflow_blocks(dlid, datagram))
+		return false;
+	loomib_task_park(task);
+	return true;
+}
+
+bool loomib_link_probe(struct subnet_port *from, u16 dlid, u32 far_qpn, u32 qpn, u32 ticket)
+{
+	struct trunk_probe *probe;
+
+	if (!uses_trunk(from, dlid))
+		return false;
+	probe = loomib_outflow_add(TRUNK_PROBE, from, sizeof(*probe));
+	if (probe)
+		*probe = (struct trunk_probe){
+			.qpn = cpu_to_be32(qpn),
+			.ticket = cpu_to_be32(ticket),
+			.dlid = cpu_to_be16(dlid),
+			.far_qpn = cpu_to_be32(far_qpn),
+		};
+	return true;
 }

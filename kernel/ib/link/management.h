@@ -9,6 +9,7 @@
 /* The agents of an HCA. Returns the IB_MAD_RESULT_ flags that go with SUCCESS. */
 int loomib_management_process(struct subnet_port *arrival, const struct ib_mad *in,
 			      struct ib_mad *out);
-void loomib_management_send_traps(struct work_struct *work);
+void loomib_management_init(void);
+void loomib_management_exit(void);
 
 #endif

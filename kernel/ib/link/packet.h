@@ -138,11 +138,8 @@ static inline bool loomib_packet_fits(const struct loomib_packet *packet, u32 sh
 /* The bytes of all headers behind the BTH. */
 static inline u32 loomib_packet_extensions(const struct loomib_packet *packet)
 {
-	static const u8 in_first[LOOMIB_KINDS] = {
-		[LOOMIB_WRITE] = 16, [LOOMIB_READ] = 16, [LOOMIB_COMPARE_SWAP] = 28,
-		[LOOMIB_FETCH_ADD] = 28, [LOOMIB_FLUSH] = 20, [LOOMIB_ATOMIC_WRITE] = 16,
-		[LOOMIB_READ_RESPONSE] = 4, [LOOMIB_ACK] = 4, [LOOMIB_ATOMIC_ACK] = 12,
-	};
+	/* In the order of the kinds, as C++ reads this too. */
+	static const u8 in_first[LOOMIB_KINDS] = { 0, 0, 16, 16, 28, 28, 20, 16, 4, 4, 12 };
 	bool first = packet->flags & LOOMIB_FIRST;
 	u32 bytes = first ? in_first[packet->kind] : 0;
 

@@ -4,9 +4,10 @@
 
 #include "state.h"
 
-struct subnet loomib_subnet;
+struct star loomib_subnet;
 struct loomib_link_ops loomib_above;
 struct delayed_work loomib_trap_work;
+struct loomib_task loomib_report_task;
 
 static DEFINE_SPINLOCK(subnet_lock);
 
@@ -27,6 +28,11 @@ static void announce(struct subnet_port *port)
 	port->events = 0;
 	for_each_set_bit(i, &pending, SUBNET_EVENTS)
 		loomib_above.port_event(port, types[i]);
+	if (port->has_new_trap)
+		mod_delayed_work(ib_wq, &loomib_trap_work, 0);
+	port->has_new_trap = false;
+	if (loomib_has_trunk())
+		loomib_task_wake(&loomib_report_task);
 }
 
 unsigned long loomib_subnet_lock(void)
@@ -41,14 +47,10 @@ unsigned long loomib_subnet_lock(void)
 void loomib_subnet_unlock(unsigned long flags)
 	__releases(&subnet_lock)
 {
-	unsigned int i;
+	struct subnet_port *port;
 
-	for (i = 0; loomib_subnet.has_events && i < loomib_subnet.sw.port_count; i++)
-		announce(&loomib_subnet.hca_ports[i]);
-	if (loomib_subnet.has_traps)
-		mod_delayed_work(ib_wq, &loomib_trap_work, 0);
-	loomib_subnet.has_events = false;
-	loomib_subnet.has_traps = false;
+	while ((port = subnet_next_changed(&loomib_subnet.net)))
+		announce(port);
 	spin_unlock_irqrestore(&subnet_lock, flags);
 }
 
@@ -64,4 +66,19 @@ void loomib_count_violation(u16 *counter)
 	if (*counter != U16_MAX)
 		++*counter;
 	loomib_subnet_unlock(flags);
+}
+
+void loomib_arrive(struct subnet_port *port, const struct loomib_packet *packet, const u8 *bytes)
+{
+	struct loom_span payload;
+
+	if (!subnet_takes(port, packet->management))
+		return;
+	if (!subnet_owns_lid(port, packet->dlid) &&
+	    (packet->management ? packet->dlid != SUBNET_PERMISSIVE_LID :
+				  !subnet_is_multicast(packet->dlid)))
+		return;
+	loomib_count(port, SUBNET_RCV_WORDS, packet, loomib_packet_bytes(packet));
+	loom_span_of(&payload, bytes, packet->length);
+	loomib_above.receive(port, packet, &payload);
 }

@@ -9,8 +9,6 @@
 #include <linux/poll.h>
 #include <linux/skbuff.h>
 
-#include "../engine.h"
-#include "counters.h"
 #include "tap.h"
 #include "wire.h"
 
@@ -54,7 +52,7 @@ void loomib_tap_send(struct loomib_tap *tap, const struct loomib_packet *run,
 			break;
 		skb_queue_tail(&tap->unread, skb);
 	}
-	atomic64_add(run->count - i, &loomib_traffic_from(tap->port)->discards);
+	subnet_count(tap->port, SUBNET_XMIT_DISCARDS, run->count - i);
 	wake_up_interruptible(&tap->readable);
 }
 
@@ -85,18 +83,12 @@ static ssize_t tap_read(struct file *file, char __user *to, size_t room, loff_t 
 static size_t arrive(struct subnet_port *port, const u8 *data, size_t len)
 {
 	struct loomib_packet packet;
-	struct loom_span payload;
 	const u8 *bytes;
 
 	len = loomib_wire_parse(data, len, &packet, &bytes);
 	if (!len || packet.management)
 		return 0;
-	if (subnet_link_carries(port->peer, false) &&
-	    (subnet_owns_lid(port, packet.dlid) || subnet_is_multicast(packet.dlid))) {
-		loomib_count_sent(loomib_traffic_to(port), &packet, loomib_packet_bytes(&packet));
-		loom_span_of(&payload, bytes, packet.length);
-		loomib_above.receive(port, &packet, &payload);
-	}
+	loomib_arrive(port, &packet, bytes);
 	return len;
 }
 

@@ -16,6 +16,7 @@
 #define BTH_MIGRATED	0x40
 #define BTH_ACK_REQUEST	0x80000000
 #define UD_SEND		0x04
+#define MAD_BYTES	256
 #define LAST_OF_UC	0x0b
 #define IN_OPCODE	(LOOMIB_ONLY | LOOMIB_IMMEDIATE | LOOMIB_INVALIDATE)
 
@@ -267,6 +268,34 @@ size_t loomib_wire_build(u8 *out, const struct loomib_packet *packet)
 	build_bth(&at, packet);
 	build_extensions(&at, packet);
 	return at - out;
+}
+
+void loomib_wire_smp(struct loomib_packet *packet, u16 dlid, u16 slid)
+{
+	*packet = (struct loomib_packet){
+		.dlid = dlid,
+		.slid = slid,
+		.pkey = 0xffff,
+		.service = LOOMIB_UD,
+		.management = true,
+		.migrated = true,
+		.kind = LOOMIB_SEND,
+		.flags = LOOMIB_ONLY,
+		.count = 1,
+		.stride = MAD_BYTES,
+		.length = MAD_BYTES,
+	};
+}
+
+void loomib_wire_reply(struct loomib_packet *reply, const struct loomib_packet *request, u16 pkey)
+{
+	loomib_wire_smp(reply, request->slid, request->dlid);
+	reply->management = false;
+	reply->pkey = pkey;
+	reply->sl = request->sl;
+	reply->qpn = request->source.qpn;
+	reply->source.qpn = request->qpn;
+	reply->source.qkey = request->source.qkey;
 }
 
 void loomib_wire_cut(const struct loomib_packet *run, u32 index, struct loomib_packet *one)

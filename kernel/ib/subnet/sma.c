@@ -2,11 +2,14 @@
 /* The subnet management agent of every node, HCA or switch. */
 #include <linux/string.h>
 
+#include "forward.h"
 #include "smp.h"
 
 #define NODE_TYPE_HCA		1
 #define NODE_TYPE_SWITCH	2
+#define NODE_TYPE_ROUTER	3
 #define PORT_STATE_CHANGE	0x04
+#define CAN_ENFORCE		0xc0		/* inbound and outbound */
 #define EXTENDED_SPEEDS		0x80000000	/* in PortInfo's modifier */
 
 /* One Get or Set. A handler applies @set, if any, and then writes the attribute to @out. */
@@ -23,7 +26,15 @@ struct query {
 
 static u8 node_type(const struct subnet_node *node)
 {
+	if (node->is_router)
+		return NODE_TYPE_ROUTER;
 	return node->is_switch ? NODE_TYPE_SWITCH : NODE_TYPE_HCA;
+}
+
+/* An HCA's tables are those of the port that was asked, whatever the modifier says. */
+static struct subnet_port *owner_of_table(struct query *q, u32 number)
+{
+	return q->node->is_switch ? subnet_port(q->node, number) : q->arrival;
 }
 
 static enum smp_status node_description(struct query *q)
@@ -48,7 +59,8 @@ static enum smp_status node_info(struct query *q)
 	info->node_guid = cpu_to_be64(q->node->guid);
 	info->port_guid = cpu_to_be64(q->end_port->guids[0]);
 	info->partition_cap = cpu_to_be16(SUBNET_PKEYS);
-	info->port_and_vendor = cpu_to_be32((u32)q->arrival->number << 24 | SUBNET_VENDOR_ID);
+	info->device_id = cpu_to_be16(q->node->device);
+	info->port_and_vendor = cpu_to_be32((u32)q->arrival->number << 24 | q->node->vendor);
 	return SMP_OK;
 }
 
@@ -89,13 +101,12 @@ static enum smp_status guid_info(struct query *q)
 	return SMP_OK;
 }
 
-/* The switch's other ports do not enforce partitions, and so have no tables. */
 static enum smp_status pkey_table(struct query *q)
 {
-	struct subnet_port *port = q->end_port;
+	struct subnet_port *port = owner_of_table(q, q->modifier >> 16);
 	unsigned int i;
 
-	if (q->node->is_switch ? q->modifier : q->modifier & 0xffff)
+	if (!port || q->modifier & 0xffff || (port != q->end_port && !q->node->tables.can_enforce))
 		return SMP_BAD_VALUE;
 	for (i = 0; i < SUBNET_PKEYS; i++) {
 		if (q->set && port->pkeys[i] != be16_to_cpu(q->set->words[i])) {
@@ -107,26 +118,78 @@ static enum smp_status pkey_table(struct query *q)
 	return SMP_OK;
 }
 
+static enum smp_status lane_map(struct query *q)
+{
+	struct subnet_port *in = owner_of_table(q, q->modifier >> 8 & 0xff);
+	struct subnet_port *out = owner_of_table(q, q->modifier & 0xff);
+	u64 *map;
+
+	if (!in || !out)
+		return SMP_BAD_VALUE;
+	map = subnet_lane_map(in, out);
+	if (q->set)
+		*map = be64_to_cpu(q->set->guids[0]);
+	q->out->guids[0] = cpu_to_be64(*map);
+	return SMP_OK;
+}
+
+/* Blocks 1 and 3 begin the tables for low and high priority. Neither reaches the next block. */
+static enum smp_status arbiter_table(struct query *q)
+{
+	struct subnet_port *port = owner_of_table(q, q->modifier & 0xffff);
+	u32 block = q->modifier >> 16;
+
+	if (!port || (block != 1 && block != 3))
+		return SMP_BAD_VALUE;
+	if (q->set)
+		memcpy(port->arbiter[block / 2], q->set->bytes, sizeof(port->arbiter[0]));
+	memcpy(q->out->bytes, port->arbiter[block / 2], sizeof(port->arbiter[0]));
+	return SMP_OK;
+}
+
+/* Only this attribute tells FDR10 from QDR. */
+static enum smp_status mellanox_port_info(struct query *q)
+{
+	struct subnet_port *port = q->modifier ? subnet_port(q->node, q->modifier) : q->end_port;
+	enum { SUPPORTED = 7, ENABLED = 11, ACTIVE = 15 };
+
+	if (!port)
+		return SMP_BAD_VALUE;
+	if (q->set) {
+		port->speeds = (port->speeds & ~SUBNET_FDR10) |
+			       (q->set->bytes[ENABLED] & 1 ? port->speeds_supported & SUBNET_FDR10 : 0);
+		subnet_mark_changed(q->net, port);
+	}
+	q->out->bytes[SUPPORTED] = !!(port->speeds_supported & SUBNET_FDR10);
+	q->out->bytes[ENABLED] = !!(port->speeds & SUBNET_FDR10);
+	q->out->bytes[ACTIVE] = port->speed == SUBNET_FDR10;
+	return SMP_OK;
+}
+
 static enum smp_status switch_info(struct query *q)
 {
 	struct smp_switch_info *info = &q->out->sw;
-	struct subnet *net = q->net;
+	struct subnet_tables *tables = &q->node->tables;
 
 	if (q->set) {
 		u16 top = be16_to_cpu(q->set->sw.unicast_top);
 
 		if (top >= SUBNET_FIRST_MLID)
 			return SMP_BAD_VALUE;
-		WRITE_ONCE(net->unicast_top, top);
-		net->lifetime = q->set->sw.lifetime_and_change >> 3;
+		WRITE_ONCE(tables->unicast_top, top);
+		tables->lifetime = q->set->sw.lifetime_and_change >> 3;
 		if (q->set->sw.lifetime_and_change & PORT_STATE_CHANGE)
-			net->port_state_changed = false;
+			tables->port_state_changed = false;
 	}
 	info->unicast_cap = cpu_to_be16(SUBNET_FIRST_MLID);
 	info->multicast_cap = cpu_to_be16(SUBNET_MLIDS);
-	info->unicast_top = cpu_to_be16(net->unicast_top);
-	info->lifetime_and_change = net->lifetime << 3 |
-				    (net->port_state_changed ? PORT_STATE_CHANGE : 0);
+	info->unicast_top = cpu_to_be16(tables->unicast_top);
+	info->lifetime_and_change = tables->lifetime << 3 |
+				    (tables->port_state_changed ? PORT_STATE_CHANGE : 0);
+	if (tables->can_enforce) {
+		info->partition_cap = cpu_to_be16(SUBNET_PKEYS);
+		info->enforcement_caps = CAN_ENFORCE;
+	}
 	return SMP_OK;
 }
 
@@ -138,11 +201,11 @@ static enum smp_status unicast_table(struct query *q)
 
 	if (q->modifier >= SUBNET_FIRST_MLID / per_block)
 		return SMP_BAD_VALUE;
-	block = &q->net->unicast[q->modifier * per_block];
+	block = &q->node->tables.unicast[q->modifier * per_block];
 	for (i = 0; i < per_block; i++) {
 		if (q->set)
-			WRITE_ONCE(block[i], q->set->bytes[i]);
-		q->out->bytes[i] = block[i];
+			WRITE_ONCE(block[i], q->set->bytes[i] + 1);
+		q->out->bytes[i] = block[i] - 1;
 	}
 	return SMP_OK;
 }
@@ -154,10 +217,10 @@ static enum smp_status multicast_table(struct query *q)
 	unsigned int word = q->modifier >> 28, first = (q->modifier & 0x1ff) * per_block;
 	unsigned int i;
 
-	if (word > q->node->port_count / 16U || first >= SUBNET_MLIDS)
+	if (word >= subnet_mask_words(q->node) || first >= SUBNET_MLIDS)
 		return SMP_BAD_VALUE;
 	for (i = 0; i < per_block; i++) {
-		u16 *mask = &q->net->multicast[first + i][word];
+		u16 *mask = &subnet_group_mask(q->node, first + i)[word];
 
 		if (q->set)
 			WRITE_ONCE(*mask, be16_to_cpu(q->set->words[i]));
@@ -179,6 +242,12 @@ static enum smp_status run_query(struct query *q, u16 attribute)
 		return guid_info(q);
 	case SMP_PKEY_TABLE:
 		return pkey_table(q);
+	case SMP_LANE_MAP:
+		return lane_map(q);
+	case SMP_ARBITER_TABLE:
+		return arbiter_table(q);
+	case SMP_MELLANOX_PORT_INFO:
+		return mellanox_port_info(q);
 	case SMP_SWITCH_INFO:
 		return q->node->is_switch ? switch_info(q) : SMP_BAD_ATTRIBUTE;
 	case SMP_UNICAST_TABLE:
@@ -234,7 +303,7 @@ enum sma_verdict sma_process(struct subnet *net, struct subnet_port *arrival, st
 		.net = net,
 		.node = arrival->node,
 		.arrival = arrival,
-		.end_port = arrival->node->is_switch ? &net->sw_ports[0] : arrival,
+		.end_port = subnet_end_port(arrival),
 		.modifier = be32_to_cpu(smp->modifier),
 		.set = smp->method == SMP_SET ? &given : NULL,
 		.out = &smp->data,

@@ -2,10 +2,11 @@
 /* PortInfo, the attribute through which a subnet manager brings a port up. */
 #include "smp.h"
 
-#define ONE_DATA_VL	1
 #define RESPONSE_TIME	16	/* 4.096 us << 16, about a quarter of a second */
 #define ALL_WIDTHS	0xff
 #define ALL_SPEEDS	0xf
+#define SLOW_SPEEDS	(SUBNET_SDR | SUBNET_DDR | SUBNET_QDR)
+#define NO_FAST_SPEEDS	30
 
 static u8 pair(u8 high, u8 low)
 {
@@ -39,18 +40,20 @@ void sma_get_port_info(const struct subnet_port *port, const struct subnet_port 
 		.mkey_lease = cpu_to_be16(port->mkey_lease),
 		.arrival_port = arrival->number,
 		.widths_enabled = port->widths,
-		.widths_supported = SUBNET_WIDTHS,
+		.widths_supported = port->widths_supported,
 		.width = port->width,
-		.speeds_supported_and_state = pair(SUBNET_SPEEDS, port->state),
+		.speeds_supported_and_state = pair(port->speeds_supported & SLOW_SPEEDS, port->state),
 		.phys_and_down_default = pair(subnet_phys_state(port), port->down_default),
 		.protection_and_lmc = port->mkey_protection << 6 | port->lmc,
-		.speed_and_speeds_enabled = pair(port->speed, port->speeds),
+		.speed_and_speeds_enabled = pair(port->speed & SLOW_SPEEDS ?: SUBNET_QDR,
+						 port->speeds & SLOW_SPEEDS),
 		.mtu_and_sm_sl = pair(port->mtu, port->sm_sl),
-		.vl_cap_and_init_type = pair(ONE_DATA_VL, 0),
+		.vl_cap_and_init_type = pair(SUBNET_EIGHT_LANES, 0),
+		.vl_arbitration_caps = { SUBNET_ARBITER_ENTRIES, SUBNET_ARBITER_ENTRIES },
 		.vl_high_limit = port->vl_high_limit,
 		.init_reply_and_mtu_cap = pair(0, SUBNET_MTU_4096),
 		.stall_and_life = port->stall_and_life,
-		.vls_and_enforcement = pair(ONE_DATA_VL, 0),
+		.vls_and_enforcement = pair(port->lanes, port->enforcement),
 		.mkey_violations = cpu_to_be16(port->mkey_violations),
 		.pkey_violations = cpu_to_be16(port->pkey_violations),
 		.qkey_violations = cpu_to_be16(port->qkey_violations),
@@ -58,6 +61,9 @@ void sma_get_port_info(const struct subnet_port *port, const struct subnet_port 
 		.reregister_and_timeout = port->subnet_timeout,
 		.response_time = is_end_port(port) ? RESPONSE_TIME : 0,
 		.error_thresholds = port->error_thresholds,
+		.more_capabilities = cpu_to_be16(port->more_capabilities),
+		.fast_speed_and_supported = pair(high(port->speed), high(port->speeds_supported)),
+		.fast_speeds_enabled = high(port->speeds),
 	};
 }
 
@@ -65,10 +71,12 @@ void sma_get_port_info(const struct subnet_port *port, const struct subnet_port 
 static bool link_is_valid(const struct subnet_port *port, const struct smp_port_info *info)
 {
 	u8 state = low(info->speeds_supported_and_state), phys = high(info->phys_and_down_default);
-	u8 speeds = low(info->speed_and_speeds_enabled);
+	u8 speeds = low(info->speed_and_speeds_enabled), fast = info->fast_speeds_enabled & 0x1f;
 
-	if ((info->widths_enabled != ALL_WIDTHS && info->widths_enabled & ~SUBNET_WIDTHS) ||
-	    (speeds != ALL_SPEEDS && speeds & ~SUBNET_SPEEDS) ||
+	if ((info->widths_enabled != ALL_WIDTHS && info->widths_enabled & ~port->widths_supported) ||
+	    (speeds != ALL_SPEEDS && speeds & ~(port->speeds_supported & SLOW_SPEEDS)) ||
+	    (fast < NO_FAST_SPEEDS && fast & ~high(port->speeds_supported)) ||
+	    high(info->vls_and_enforcement) > SUBNET_EIGHT_LANES ||
 	    high(info->mtu_and_sm_sl) > SUBNET_MTU_4096 || phys > SUBNET_DISABLED ||
 	    low(info->phys_and_down_default) > SUBNET_POLLING)
 		return false;
@@ -79,12 +87,26 @@ static bool link_is_valid(const struct subnet_port *port, const struct smp_port_
 	       (port->state == state || port->state == state - 1);
 }
 
+static void set_speeds(struct subnet_port *port, const struct smp_port_info *info)
+{
+	u8 slow = info->speed_and_speeds_enabled & SLOW_SPEEDS ?: port->speeds & SLOW_SPEEDS;
+	u8 fast = info->fast_speeds_enabled & 0x1f ?: high(port->speeds);
+
+	port->speeds = pair(fast == NO_FAST_SPEEDS ? 0 : low(fast),
+			    slow | (port->speeds & SUBNET_FDR10)) & port->speeds_supported;
+}
+
 static void set_link(struct subnet *net, struct subnet_port *port, const struct smp_port_info *info)
 {
 	u8 state = low(info->speeds_supported_and_state), phys = high(info->phys_and_down_default);
 
-	port->widths = info->widths_enabled & SUBNET_WIDTHS ?: port->widths;
-	port->speeds = info->speed_and_speeds_enabled & SUBNET_SPEEDS ?: port->speeds;
+	port->widths = info->widths_enabled & port->widths_supported ?: port->widths;
+	set_speeds(port, info);
+	subnet_mark_changed(net, port);
+	port->lanes = high(info->vls_and_enforcement) ?: port->lanes;
+	if (port->node->tables.can_enforce)
+		port->enforcement = info->vls_and_enforcement &
+				    (SUBNET_ENFORCE_IN | SUBNET_ENFORCE_OUT);
 	port->down_default = low(info->phys_and_down_default) ?: port->down_default;
 	WRITE_ONCE(port->mtu, high(info->mtu_and_sm_sl) ?: port->mtu);
 	port->vl_high_limit = info->vl_high_limit;
@@ -143,7 +165,7 @@ static void set_keys(struct subnet_port *port, const struct smp_port_info *info)
 enum smp_status sma_set_port_info(struct subnet *net, struct subnet_port *port,
 				  const struct smp_port_info *info)
 {
-	if (port->peer && !link_is_valid(port, info))
+	if (port->number && !link_is_valid(port, info))
 		return SMP_BAD_VALUE;
 	if (is_end_port(port)) {
 		if (be16_to_cpu(info->lid) >= SUBNET_FIRST_MLID ||
@@ -152,7 +174,7 @@ enum smp_status sma_set_port_info(struct subnet *net, struct subnet_port *port,
 		set_addresses(net, port, info);
 		set_keys(port, info);
 	}
-	if (port->peer)
+	if (port->number)
 		set_link(net, port, info);
 	return SMP_OK;
 }

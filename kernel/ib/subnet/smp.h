@@ -29,9 +29,12 @@ enum smp_attribute {
 	SMP_GUID_INFO = 0x14,
 	SMP_PORT_INFO = 0x15,
 	SMP_PKEY_TABLE = 0x16,
+	SMP_LANE_MAP = 0x17,
+	SMP_ARBITER_TABLE = 0x18,
 	SMP_UNICAST_TABLE = 0x19,
 	SMP_MULTICAST_TABLE = 0x1b,
 	SMP_SM_INFO = 0x20,
+	SMP_MELLANOX_PORT_INFO = 0xff90,
 };
 
 enum smp_status {
@@ -63,6 +66,9 @@ struct smp_switch_info {
 	__be16 unicast_top;
 	u8 default_ports[3];
 	u8 lifetime_and_change;		/* 5 bits, 1 bit, 2 more */
+	__be16 lids_per_port;
+	__be16 partition_cap;
+	u8 enforcement_caps;
 } __packed;
 
 /* A name with "and" holds two fields, four bits each unless it says otherwise. */
@@ -96,6 +102,10 @@ struct smp_port_info {
 	u8 reregister_and_timeout;	/* the top bit, and the low 5 */
 	u8 response_time;
 	u8 error_thresholds;
+	u8 credit_hint_and_latency[6];
+	__be16 more_capabilities;
+	u8 fast_speed_and_supported;
+	u8 fast_speeds_enabled;
 } __packed;
 
 struct smp_notice {
@@ -164,11 +174,10 @@ struct smp_lids {
 };
 
 /*
- * Carries @smp from an end port to the HCA port that is to receive it, or to
- * NULL. What is meant for the switch is answered on the way, and then it is the
- * answer that arrives.
+ * What a switch, or an HCA that has no host, does with an SMP that came in through
+ * @arrival. Returns the port by which it leaves, perhaps as its own answer, or NULL.
  */
-struct subnet_port *smp_transmit(struct subnet *net, struct subnet_port *from, struct smp *smp,
-				 struct smp_lids *lids, u64 now);
+struct subnet_port *smp_pass(struct subnet *net, struct subnet_port *arrival, struct smp *smp,
+			     struct smp_lids *lids, u64 now);
 
 #endif

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The switch's part in routing SMPs. ib_core does the first and the last hop of
- * a directed route, for the HCAs.
+ * A node's part in routing SMPs. For an HCA that has a host, ib_core does the
+ * first and the last hop of a directed route.
  */
+#include "forward.h"
 #include "smp.h"
 
-/* One SMP inside the switch. */
+/* One SMP inside a node. */
 struct passage {
 	struct subnet *net;
 	struct subnet_port *arrival;
@@ -16,22 +17,16 @@ struct passage {
 
 static struct subnet_port *leave_by_lid(struct passage *p, u16 dlid)
 {
-	struct subnet_port *self = &p->net->sw_ports[0];
-	struct subnet_port *to = subnet_forward(p->net, self, dlid, true);
-
-	p->lids->source = self->lid;
+	p->lids->source = subnet_end_port(p->arrival)->lid;
 	p->lids->destination = dlid;
-	/* No subnet manager runs on the switch. */
-	return to == self ? NULL : to;
+	return subnet_way_back(p->arrival, dlid);
 }
 
 static struct subnet_port *leave_by_port(struct passage *p, u8 number)
 {
-	struct subnet_port *exit = subnet_port(&p->net->sw, number);
-
 	p->lids->source = SUBNET_PERMISSIVE_LID;
 	p->lids->destination = SUBNET_PERMISSIVE_LID;
-	return exit && exit->peer && subnet_link_carries(exit, true) ? exit->peer : NULL;
+	return number ? subnet_port(p->arrival->node, number) : NULL;
 }
 
 static bool answer(struct passage *p)
@@ -64,34 +59,29 @@ static struct subnet_port *hop_on(struct passage *p)
 		return leave_by_port(p, smp->initial_path[smp->hop_pointer]);
 
 	/* The directed part ends here. */
-	if (dlid != SUBNET_PERMISSIVE_LID && !subnet_owns_lid(&p->net->sw_ports[0], dlid))
-		return leave_by_lid(p, dlid);
+	if (dlid != SUBNET_PERMISSIVE_LID && !subnet_owns_lid(subnet_end_port(p->arrival), dlid))
+		return p->arrival->node->is_switch ? leave_by_lid(p, dlid) : NULL;
 	return answer(p) ? hop_back(p) : NULL;
 }
 
-static struct subnet_port *pass_switch(struct passage *p)
+struct subnet_port *smp_pass(struct subnet *net, struct subnet_port *arrival, struct smp *smp,
+			     struct smp_lids *lids, u64 now)
 {
-	struct smp *smp = p->smp;
+	bool returning = be16_to_cpu(smp->status) & SMP_RETURNING;
+	struct passage p = { net, arrival, smp, lids, now };
+	bool is_switch = arrival->node->is_switch;
+
+	if (lids->destination == SUBNET_PERMISSIVE_LID)
+		lids->source = SUBNET_PERMISSIVE_LID;
+	else if (!subnet_owns_lid(subnet_end_port(arrival), lids->destination))
+		return is_switch ? subnet_relay(arrival, lids->destination) : NULL;
 
 	if (smp->mgmt_class == SMP_CLASS_LID_ROUTED)
-		return answer(p) ? leave_by_lid(p, p->lids->source) : NULL;
+		return answer(&p) ? leave_by_lid(&p, lids->source) : NULL;
 	if (smp->mgmt_class != SMP_CLASS_DIRECTED || smp->hop_count >= SMP_MAX_HOPS)
 		return NULL;
-	return be16_to_cpu(smp->status) & SMP_RETURNING ? hop_back(p) : hop_on(p);
-}
-
-struct subnet_port *smp_transmit(struct subnet *net, struct subnet_port *from, struct smp *smp,
-				 struct smp_lids *lids, u64 now)
-{
-	struct passage p = { net, from->peer, smp, lids, now };
-	struct subnet_port *to;
-
-	if (lids->destination == SUBNET_PERMISSIVE_LID) {
-		lids->source = SUBNET_PERMISSIVE_LID;
-		return from->peer && subnet_link_carries(from, true) ? pass_switch(&p) : NULL;
-	}
-	to = subnet_forward(net, from, lids->destination, true);
-	if (!to || !to->node->is_switch)
-		return to;
-	return from->peer ? pass_switch(&p) : NULL;
+	/* An HCA passes nothing on. */
+	if (!is_switch && (returning || smp->hop_pointer != smp->hop_count))
+		return NULL;
+	return returning ? hop_back(&p) : hop_on(&p);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The subnet as plain data: one switch, its HCAs, and all that a subnet manager
- * can set. The code behind this header and smp.h knows no lock and no device,
- * so a user-space fuzzer builds the same files.
+ * The subnet as plain data: nodes, their ports, and all that a subnet manager can
+ * set. The code of this folder knows no lock and no device, and allocates
+ * nothing, so loom-fabric and the fuzzers build the same files.
  *
  * The caller serialises changes. Forwarding runs beside them without a lock,
  * and so reads each field once, as a packet would meet it.
@@ -13,35 +13,46 @@
 #include <linux/compiler.h>
 #include <linux/types.h>
 
-#define SUBNET_MAX_HCAS		64
-#define SUBNET_MAX_HCA_PORTS	2
-#define SUBNET_MAX_LINKS	(SUBNET_MAX_HCAS * SUBNET_MAX_HCA_PORTS)
 #define SUBNET_PKEYS		32
 #define SUBNET_GUIDS		8
 #define SUBNET_MLIDS		1024
-#define SUBNET_MASK_WORDS	(SUBNET_MAX_LINKS / 16 + 1)
 #define SUBNET_DESC_SIZE	64
+#define SUBNET_ARBITER_ENTRIES	8
 
 #define SUBNET_FIRST_MLID	0xc000
 #define SUBNET_PERMISSIVE_LID	0xffff
-#define SUBNET_NO_PORT		0xff
 #define SUBNET_DEFAULT_PREFIX	0xfe80000000000000ULL
 /* Locally administered. ib_srpt listens on a GUID, and ib_cm keeps those from 0x02 for itself. */
 #define SUBNET_VENDOR_ID	0x064c4f
+#define SUBNET_GUID_BASE	((u64)SUBNET_VENDOR_ID << 40 | 0x4dULL << 32)
 #define SUBNET_PKEY_FULL	0x8000
 
 /* The values below are those of PortInfo. */
 enum subnet_state { SUBNET_DOWN = 1, SUBNET_INIT, SUBNET_ARMED, SUBNET_ACTIVE };
 enum subnet_phys { SUBNET_SLEEP = 1, SUBNET_POLLING, SUBNET_DISABLED, SUBNET_LINK_UP = 5 };
 
-#define SUBNET_WIDTHS		0x3	/* 1X and 4X */
-#define SUBNET_SPEEDS		0x7	/* SDR, DDR and QDR */
+enum { SUBNET_1X = 1, SUBNET_4X = 2, SUBNET_8X = 4, SUBNET_12X = 8, SUBNET_2X = 16 };
+/* The low three bits are PortInfo's speeds, and the high four its extended ones. */
+enum {
+	SUBNET_SDR = 1, SUBNET_DDR = 2, SUBNET_QDR = 4, SUBNET_FDR10 = 8,
+	SUBNET_FDR = 16, SUBNET_EDR = 32, SUBNET_HDR = 64, SUBNET_NDR = 128
+};
+
+#define SUBNET_EIGHT_LANES	4
+#define SUBNET_ENFORCE_IN	0x8
+#define SUBNET_ENFORCE_OUT	0x4
 #define SUBNET_MTU_4096		5
 
 #define SUBNET_CAP_SM		(1U << 1)
 #define SUBNET_CAP_TRAP		(1U << 3)
 #define SUBNET_CAP_MIGRATION	(1U << 5)
+#define SUBNET_CAP_SL_MAP	(1U << 6)
 #define SUBNET_CAP_SYSTEM_GUID	(1U << 11)
+#define SUBNET_CAP_FAST		(1U << 14)	/* extended speeds */
+#define SUBNET_CAP_MORE		(1U << 15)	/* a second mask, with these three */
+#define SUBNET_CAP2_2X		(1U << 4)
+#define SUBNET_CAP2_HDR		(1U << 5)
+#define SUBNET_CAP2_NDR		(1U << 10)
 #define SUBNET_CAP_MASK_NOTICE	(1U << 22)
 #define SUBNET_CAP_REREGISTER	(1U << 25)
 
@@ -60,31 +71,54 @@ enum subnet_event {
 	SUBNET_EVENTS
 };
 
+enum subnet_counter {
+	SUBNET_XMIT_WORDS, SUBNET_XMIT_UNICAST, SUBNET_XMIT_MULTICAST,
+	SUBNET_RCV_WORDS, SUBNET_RCV_UNICAST, SUBNET_RCV_MULTICAST,
+	SUBNET_SYMBOL_ERRORS, SUBNET_LINK_DOWNED, SUBNET_RCV_ERRORS, SUBNET_RELAY_ERRORS,
+	SUBNET_XMIT_DISCARDS, SUBNET_XMIT_CONSTRAINT_ERRORS, SUBNET_RCV_CONSTRAINT_ERRORS,
+	SUBNET_COUNTERS,
+	/* Sums, which have only a baseline. */
+	SUBNET_XMIT_PACKETS = SUBNET_COUNTERS, SUBNET_RCV_PACKETS, SUBNET_BASELINES
+};
+
 struct subnet_node;
 
 struct subnet_port {
+	/* The owner sets these and guids[0], and then calls subnet_reset(). */
 	struct subnet_node *node;
-	struct subnet_port *peer;	/* NULL for port 0 of the switch */
+	struct subnet_port *peer;	/* NULL if no cable ends in this subnet's data */
+	u32 link;			/* the owner's number for the cable */
 	u8 number;
-	u8 link;			/* the number of the cable's switch port */
+	u8 widths_supported, speeds_supported;
+	bool unplugged;
 
+	bool is_changed;		/* it is on the subnet's list */
+	struct subnet_port *next_changed;
+	u32 trainings;
+	/* Each has one writer at a time. Clearing a counter moves its baseline. */
+	u64 counters[SUBNET_COUNTERS];
+	u64 baselines[SUBNET_BASELINES];
+
+	/* A reset clears the rest. */
 	u8 state;
-	bool unplugged;			/* kept at the HCA's end */
 	bool disabled;
 	u8 down_default;
 	u8 widths, width;		/* enabled, and in use */
 	u8 speeds, speed;
 	u8 mtu;
+	u8 lanes, enforcement;
 	u8 vl_high_limit, stall_and_life, error_thresholds;
-	u32 times_downed;
+	u8 arbiter[2][2 * SUBNET_ARBITER_ENTRIES];	/* for low and for high priority */
+	u64 lane_map;			/* an HCA's: four bits for each SL, from the top */
+	u16 pkeys[SUBNET_PKEYS];
 
-	/* The rest is for end ports: those of HCAs, and port 0 of the switch. */
+	/* The rest is for end ports: those of HCAs, and port 0 of a switch. */
 	u16 lid, sm_lid;
 	u8 lmc, sm_sl, subnet_timeout;
 	u32 capabilities;
+	u16 more_capabilities;
 	u64 prefix;
 	u64 guids[SUBNET_GUIDS];
-	u16 pkeys[SUBNET_PKEYS];
 
 	u64 mkey;
 	u64 mkey_expiry;		/* seconds; 0 while the lease is not running */
@@ -96,64 +130,73 @@ struct subnet_port {
 	u32 trap_tid;
 	u16 trap;
 	u8 trap_sends;			/* how often it may still be sent */
+	bool has_new_trap;
+};
+
+/* A switch's. The owner gives the three tables zeroed, which means empty. */
+struct subnet_tables {
+	u8 *unicast;			/* SUBNET_FIRST_MLID port numbers, each plus one */
+	u16 *multicast;			/* SUBNET_MLIDS masks of subnet_mask_words() each */
+	u64 *lane_maps;			/* one for each pair of ports */
+	bool can_enforce;		/* partitions */
+	u16 unicast_top;
+	u8 lifetime;
+	bool port_state_changed;
 };
 
 struct subnet_node {
 	u64 guid;
 	u64 system_guid;
+	u32 vendor;
+	u16 device;
 	u8 description[SUBNET_DESC_SIZE];
 	bool is_switch;
+	bool is_router;			/* only in name: it routes nothing */
 	bool powered;
-	u8 index;			/* among the HCAs */
-	u8 port_count;			/* without the switch's port 0 */
-	struct subnet_port *ports;	/* the switch's begin with port 0, an HCA's with 1 */
+	u32 index;			/* the owner's number for it */
+	u8 port_count;			/* without a switch's port 0 */
+	struct subnet_port *ports;	/* a switch's begin with port 0, an HCA's with 1 */
+	struct subnet_tables tables;
 };
 
 struct subnet {
-	u8 hca_count;
-	struct subnet_node hcas[SUBNET_MAX_HCAS];
-	struct subnet_port hca_ports[SUBNET_MAX_LINKS];
-
-	struct subnet_node sw;
-	struct subnet_port sw_ports[SUBNET_MAX_LINKS + 1];
-	u8 unicast[SUBNET_FIRST_MLID];
-	u16 multicast[SUBNET_MLIDS][SUBNET_MASK_WORDS];
-	u16 unicast_top;
-	u8 lifetime;
-	bool port_state_changed;
-
-	/* Set here and cleared by the caller: some port has an event, or a new trap. */
-	bool has_events;
-	bool has_traps;
+	/* The ports that have an event, a new trap, or news for the other end of their link. */
+	struct subnet_port *changed;
 };
 
-/* @net must be zeroed. Every HCA begins switched off, with its cables in. */
-void subnet_init(struct subnet *net, u16 id, unsigned int hcas, unsigned int ports);
+void subnet_mark_changed(struct subnet *net, struct subnet_port *port);
+/* Takes one from that list, or returns NULL. */
+struct subnet_port *subnet_next_changed(struct subnet *net);
+
+/* A node whose links are down loses all that was set on its ports. */
+void subnet_reset(struct subnet_node *node);
 void subnet_power(struct subnet *net, struct subnet_node *hca, bool on);
-/* An HCA that is switched off loses all that was set on its ports. */
-void subnet_forget(struct subnet_node *hca);
-void subnet_plug(struct subnet *net, struct subnet_port *hca_port, bool in);
+void subnet_plug(struct subnet *net, struct subnet_port *port, bool in);
 void subnet_set_capabilities(struct subnet *net, struct subnet_port *port, u32 capabilities);
 
 void subnet_set_state(struct subnet *net, struct subnet_port *port, enum subnet_state state);
-/* Takes the link down, and up to Init again if it can train. */
+/* Takes the link down, and up to Init again if both ends can train. */
 void subnet_retrain(struct subnet *net, struct subnet_port *port);
+bool subnet_can_train(const struct subnet_port *port);
 void subnet_raise(struct subnet *net, struct subnet_port *port, enum subnet_event event);
 
 /* NULL if the node has no such port. */
 struct subnet_port *subnet_port(struct subnet_node *node, u32 number);
 enum subnet_phys subnet_phys_state(const struct subnet_port *port);
 
-/* Can a packet leave @port and be taken in at the far end? SMPs need no more than Init. */
-bool subnet_link_carries(const struct subnet_port *port, bool smp);
-/* The end port that a packet for @dlid reaches, or NULL if it is dropped. */
-struct subnet_port *subnet_forward(struct subnet *net, struct subnet_port *from, u16 dlid,
-				   bool smp);
-/* The HCA port on switch port @link, if the switch sends @mlid to it. */
-struct subnet_port *subnet_replicate(struct subnet *net, u16 mlid, unsigned int link);
-
 bool subnet_owns_lid(const struct subnet_port *port, u16 lid);
 bool subnet_owns_gid(const struct subnet_port *port, u64 prefix, u64 guid);
+
+/* The port whose LID, keys and GUIDs hold for what comes in through @port. */
+static inline struct subnet_port *subnet_end_port(struct subnet_port *port)
+{
+	return port->node->is_switch ? port->node->ports : port;
+}
+
+static inline u32 subnet_mask_words(const struct subnet_node *node)
+{
+	return node->port_count / 16U + 1;
+}
 
 static inline u8 subnet_path_bits(const struct subnet_port *port, u16 lid)
 {

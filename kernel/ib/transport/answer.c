@@ -85,12 +85,12 @@ static void abandon(struct loomib_responder *r, struct loomib_answer *answer)
 }
 
 static void send_answer(struct loomib_qp *qp, struct loomib_answer *answer,
-			struct loomib_packet *packet)
+			struct loomib_packet *packet, u32 most)
 {
 	bool is_atomic = answer->kind == LOOMIB_COMPARE_SWAP || answer->kind == LOOMIB_FETCH_ADD;
 	struct loom_span payload;
 
-	packet->length = min_t(u32, answer->left, LOOMIB_TURN_BYTES);
+	packet->length = min_t(u32, answer->left, most);
 	if (loomib_remote_open(&payload, qp, answer->key, answer->addr, packet->length,
 			       IB_ACCESS_REMOTE_READ)) {
 		abandon(&qp->responder, answer);
@@ -146,20 +146,40 @@ static void end_connection(struct loomib_qp *qp, u8 nak)
 							       IB_EVENT_QP_REQ_ERR);
 }
 
+static struct loomib_answer *oldest_owed(struct loomib_responder *r)
+{
+	u32 oldest = r->next_answer + __ffs(ror16(r->owed_answers, r->next_answer));
+
+	return &r->answers[oldest % LOOMIB_MAX_FETCHES];
+}
+
+/* An answer that waits for room is not lost. One packet of it shows the requester so. */
+void loomib_answer_probe(struct loomib_qp *qp)
+{
+	struct loomib_packet packet;
+
+	if (!loomib_qp_receives(qp) || !qp->responder.owed_answers)
+		return;
+	loomib_qp_address(qp, &packet);
+	send_answer(qp, oldest_owed(&qp->responder), &packet, packet.stride);
+	loomib_task_wake(&qp->answer_task);
+}
+
 bool loomib_send_answers(struct loomib_qp *qp)
 {
 	struct loomib_responder *r = &qp->responder;
 	struct loomib_packet packet;
-	u32 spent = 0, oldest;
+	u32 spent = 0;
 
 	if (!loomib_qp_receives(qp))
 		return false;
 	loomib_qp_address(qp, &packet);
+	if (r->owed_answers && loomib_link_holds(qp->route.from, packet.dlid, false, &qp->answer_task))
+		return false;
 	while (r->owed_answers) {
 		if (spent >= LOOMIB_TURN_BYTES)
 			return true;
-		oldest = r->next_answer + __ffs(ror16(r->owed_answers, r->next_answer));
-		send_answer(qp, &r->answers[oldest % LOOMIB_MAX_FETCHES], &packet);
+		send_answer(qp, oldest_owed(r), &packet, LOOMIB_TURN_BYTES);
 		spent += packet.length;
 	}
 	if (!r->syndrome)

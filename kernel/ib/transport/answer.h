@@ -11,5 +11,6 @@ struct loomib_answer *loomib_answer_add(struct loomib_qp *qp, const struct loomi
 void loomib_answer_again(struct loomib_qp *qp, const struct loomib_packet *duplicate);
 /* Sends what an RC responder owes. Returns true if some is left. */
 bool loomib_send_answers(struct loomib_qp *qp);
+void loomib_answer_probe(struct loomib_qp *qp);
 
 #endif

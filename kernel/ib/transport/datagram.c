@@ -86,7 +86,7 @@ static enum ib_wc_status send_one(struct loomib_qp *qp, const struct loomib_send
 		.migrated = true,
 		.kind = LOOMIB_SEND,
 		.flags = LOOMIB_FIRST | loomib_last_flags(send),
-		.qpn = send->datagram.qpn,
+		.qpn = qp->number ? send->datagram.qpn : 0,
 		.psn = r->psn & LOOMIB_PSN_MASK,
 		.count = 1,
 		.stride = send->length,
@@ -109,6 +109,13 @@ static enum ib_wc_status send_one(struct loomib_qp *qp, const struct loomib_send
 	return IB_WC_SUCCESS;
 }
 
+/* SMPs have no flow control. */
+static bool must_wait(struct loomib_qp *qp, const struct loomib_send *send)
+{
+	return qp->number && loomib_link_holds(loomib_qp_port(qp), send->datagram.address.dlid, true,
+					       &qp->send_task);
+}
+
 bool loomib_send_datagrams(struct loomib_qp *qp)
 {
 	const struct loomib_send *send;
@@ -117,7 +124,7 @@ bool loomib_send_datagrams(struct loomib_qp *qp)
 
 	while (qp->state == IB_QPS_RTS && spent < LOOMIB_TURN_BYTES) {
 		send = qp->host->send_at(qp, qp->requester.begun);
-		if (!send)
+		if (!send || must_wait(qp, send))
 			return false;
 		status = loomib_flight_vet(qp, send) ?: send_one(qp, send);
 		loomib_flight_begin(qp, send, 1);

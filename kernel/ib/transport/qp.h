@@ -94,6 +94,7 @@ struct loomib_requester {
 	u8 rnr_retries;
 	bool resending;
 	bool overdue;
+	u32 probe;		/* the ticket of the echo that a timeout waits for */
 	bool awaits_receiver;	/* until the deadline */
 	ktime_t deadline;	/* 0 while no time runs */
 

@@ -194,6 +194,8 @@ bool loomib_send_requests(struct loomib_qp *qp)
 	if (timing != LOOMIB_GO_ON)
 		return timing == LOOMIB_YIELD;
 	loomib_qp_address(qp, &packet);
+	if (loomib_link_holds(qp->route.from, packet.dlid, false, &qp->send_task))
+		return false;
 	do {
 		send = qp->host->send_at(qp, qp->requester.cursor);
 		packet.length = 0;

@@ -25,6 +25,7 @@ static void stop_clock(struct loomib_requester *r)
 {
 	r->deadline = 0;
 	r->overdue = false;
+	r->probe = 0;
 	r->awaits_receiver = false;
 }
 
@@ -90,6 +91,30 @@ static void wake_by_deadline(struct loomib_qp *qp)
 		hrtimer_start(&qp->timer, qp->requester.deadline, HRTIMER_MODE_ABS);
 }
 
+/* The probe is repeated for as long as the link is up. */
+static bool awaits_echo(struct loomib_qp *qp, ktime_t now)
+{
+	struct loomib_requester *r = &qp->requester;
+	static u32 tickets;
+
+	while (!r->probe)
+		r->probe = ++tickets;
+	if (!loomib_link_probe(loomib_qp_port(qp), qp->config.path.address.dlid, qp->config.dest_qpn,
+			       qp->number, r->probe))
+		return false;
+	r->deadline = ktime_add_ns(now, NSEC_PER_SEC);
+	return true;
+}
+
+void loomib_retry_echo(struct loomib_qp *qp, u32 ticket)
+{
+	if (!ticket || qp->requester.probe != ticket)
+		return;
+	qp->requester.overdue = true;
+	qp->requester.deadline = ktime_get();
+	loomib_task_wake(&qp->send_task);
+}
+
 enum loomib_timing loomib_retry_timing(struct loomib_qp *qp)
 {
 	struct loomib_requester *r = &qp->requester;
@@ -120,7 +145,7 @@ enum loomib_timing loomib_retry_timing(struct loomib_qp *qp)
 	/* The responder may be waiting for a turn of its own. Let it have that first. */
 	if (r->overdue)
 		try_again(qp);
-	else
+	else if (!awaits_echo(qp, now))
 		r->overdue = true;
 	return LOOMIB_YIELD;
 }

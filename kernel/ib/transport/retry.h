@@ -14,5 +14,7 @@ void loomib_retry_lost(struct loomib_qp *qp);
 void loomib_retry_not_ready(struct loomib_qp *qp, u8 code);
 /* Looks at the clock, at the start of the turn of an RC requester. */
 enum loomib_timing loomib_retry_timing(struct loomib_qp *qp);
+/* The way is clear, so the timeout that sent the probe counts. */
+void loomib_retry_echo(struct loomib_qp *qp, u32 ticket);
 
 #endif

@@ -10,6 +10,7 @@
 #include "multicast.h"
 #include "requester.h"
 #include "responder.h"
+#include "retry.h"
 #include "transport.h"
 
 /* Each port's QP0 and QP1 take table entries below the first ordinary number. */
@@ -51,7 +52,7 @@ void loomib_transport_receive(struct subnet_port *port, const struct loomib_pack
 	if (packet->global && !subnet_owns_gid(port, gid->prefix, gid->guid))
 		return;
 	/* Only a QP0 reaches a QP0. */
-	if (unlikely(packet->qpn <= 1))
+	if (unlikely(packet->qpn <= 1 || packet->management))
 		qp = packet->management == !packet->qpn ?
 		     find_index(adapter, special_index(port->number, packet->qpn)) : NULL;
 	else
@@ -67,6 +68,22 @@ void loomib_transport_receive(struct subnet_port *port, const struct loomib_pack
 		loomib_take_response(qp, packet, payload);
 	else
 		loomib_take_request(qp, packet, payload);
+}
+
+void loomib_transport_probed(struct subnet_port *port, u32 qpn)
+{
+	struct loomib_qp *qp = loomib_qp_find(&loomib_adapters[port->node->index], qpn);
+
+	if (qp)
+		loomib_answer_probe(qp);
+}
+
+void loomib_transport_echo(struct subnet_port *port, u32 qpn, u32 ticket)
+{
+	struct loomib_qp *qp = loomib_qp_find(&loomib_adapters[port->node->index], qpn);
+
+	if (qp)
+		loomib_retry_echo(qp, ticket);
 }
 
 /* A shared queue keeps its requests for the other QPs. Returns true if more may be left. */
@@ -144,7 +161,9 @@ void loomib_qp_enter(struct loomib_qp *qp, enum ib_qp_state state)
 	}
 	r->draining = state == IB_QPS_SQD && (qp->state == IB_QPS_RTS || r->draining);
 	WRITE_ONCE(qp->state, state);
-	if (state > IB_QPS_RTS || r->oldest != r->begun || qp->host->send_at(qp, r->begun))
+	/* One that stayed parked through a reset would miss the doorbells of its next life. */
+	if (state > IB_QPS_RTS || r->oldest != r->begun || qp->host->send_at(qp, r->begun) ||
+	    READ_ONCE(qp->send_task.place) == LOOMIB_PARKED)
 		loomib_task_wake(&qp->send_task);
 }
 

@@ -24,5 +24,7 @@ void loomib_qp_enter(struct loomib_qp *qp, enum ib_qp_state state);
 /* Fits struct loomib_link_ops. */
 void loomib_transport_receive(struct subnet_port *port, const struct loomib_packet *packet,
 			      struct loom_span *payload);
+void loomib_transport_probed(struct subnet_port *port, u32 qpn);
+void loomib_transport_echo(struct subnet_port *port, u32 qpn, u32 ticket);
 
 #endif

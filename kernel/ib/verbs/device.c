@@ -24,6 +24,7 @@ struct loomib_context {
 static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 			struct ib_udata *udata)
 {
+	/* Programs tune themselves to a vendor, so this one is ours whatever the topology says. */
 	*attr = (struct ib_device_attr){
 		.sys_image_guid = cpu_to_be64(loomib_adapter_of(ibdev)->node->system_guid),
 		.vendor_id = SUBNET_VENDOR_ID,
@@ -187,7 +188,7 @@ static struct ib_device *add_device(struct loomib_hca *hca, struct device *paren
 	device->ibdev.dev.parent = parent;
 	init_device(&device->ibdev, hca->adapter->node);
 	snprintf(name, sizeof(name), "loomib%u", hca->adapter->node->index);
-	describe(&device->ibdev, name);
+	describe(&device->ibdev, hca->description[0] ? hca->description : name);
 
 	/* Without a DMA device, a kernel client's DMA addresses are kernel addresses. */
 	err = ib_register_device(&device->ibdev, name, NULL);
@@ -217,7 +218,7 @@ int loomib_hca_add(struct loomib_hca *hca)
 	/* The links train only now that QP0 can answer. */
 	flags = loomib_subnet_lock();
 	hca->ibdev = ibdev;
-	subnet_power(&loomib_subnet, hca->adapter->node, true);
+	subnet_power(&loomib_subnet.net, hca->adapter->node, true);
 	loomib_subnet_unlock(flags);
 	return 0;
 }
@@ -226,7 +227,7 @@ void loomib_hca_power_off(struct loomib_hca *hca)
 {
 	unsigned long flags = loomib_subnet_lock();
 
-	subnet_power(&loomib_subnet, hca->adapter->node, false);
+	subnet_power(&loomib_subnet.net, hca->adapter->node, false);
 	loomib_subnet_unlock(flags);
 }
 
@@ -257,6 +258,6 @@ void loomib_hca_remove(struct loomib_hca *hca)
 
 	loom_fault_disarm(&hca->adapter->fault);
 	flags = loomib_subnet_lock();
-	subnet_forget(hca->adapter->node);
+	subnet_reset(hca->adapter->node);
 	loomib_subnet_unlock(flags);
 }

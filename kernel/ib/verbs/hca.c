@@ -32,6 +32,8 @@ void loomib_hcas_init(void)
 
 	for (i = 0; i < loomib_subnet.hca_count; i++) {
 		loomib_hcas[i].adapter = &loomib_adapters[i];
+		memcpy(loomib_hcas[i].description, loomib_subnet.hcas[i].description,
+		       SUBNET_DESC_SIZE);
 		xa_init_flags(&loomib_hcas[i].handles, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * loom_ib: InfiniBand HCAs on one switch, in software. Calls go down through
- * verbs/, transport/, link/ and subnet/. engine.h gives the lock order.
+ * loom_ib: InfiniBand HCAs in software. Calls go down through verbs/,
+ * transport/, link/ and subnet/. engine.h gives the lock order.
  */
 #ifndef LOOMIB_HCA_H
 #define LOOMIB_HCA_H
@@ -28,6 +28,7 @@ enum loomib_object {
 struct loomib_hca {
 	struct loomib_adapter *adapter;
 	struct ib_device *ibdev;	/* who hears port events; written under the subnet's lock */
+	char description[SUBNET_DESC_SIZE];	/* that a topology gave it */
 	struct loom_quota objects[LOOMIB_OBJECTS];
 	struct xarray handles;		/* programs' address handles, by number */
 	u32 next_handle;

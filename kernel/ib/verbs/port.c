@@ -25,6 +25,7 @@ static int query_port(struct ib_device *ibdev, u32 number, struct ib_port_attr *
 		.gid_tbl_len = SUBNET_GUIDS,
 		.pkey_tbl_len = SUBNET_PKEYS,
 		.port_cap_flags = port->capabilities,
+		.port_cap_flags2 = port->more_capabilities,
 		.max_msg_sz = LOOMIB_MAX_MESSAGE,
 		.bad_pkey_cntr = port->pkey_violations,
 		.qkey_viol_cntr = port->qkey_violations,
@@ -33,7 +34,7 @@ static int query_port(struct ib_device *ibdev, u32 number, struct ib_port_attr *
 		.sm_lid = port->sm_lid,
 		.sm_sl = port->sm_sl,
 		.subnet_timeout = port->subnet_timeout,
-		.max_vl_num = 1,
+		.max_vl_num = SUBNET_EIGHT_LANES,
 	};
 	loomib_subnet_unlock(flags);
 	return 0;
@@ -50,7 +51,7 @@ static int modify_port(struct ib_device *ibdev, u32 number, int mask,
 	flags = loomib_subnet_lock();
 	if (mask)
 		port->qkey_violations = 0;
-	subnet_set_capabilities(&loomib_subnet, port,
+	subnet_set_capabilities(&loomib_subnet.net, port,
 				(port->capabilities | modify->set_port_cap_mask) &
 				~modify->clr_port_cap_mask);
 	loomib_subnet_unlock(flags);
