@@ -14,12 +14,12 @@ target_link_libraries(loom_standalone INTERFACE loom
   "$<LINK_GROUP:RESCAN,${RDMA_STATIC_LIBRARIES}>")
 target_link_options(loom_standalone INTERFACE -static LINKER:-u,verbs_provider_all)
 
-loom_add_folders(tools/* examples/* guest/* switch bench)
+loom_add_folders(shim tools/* examples/* guest/* switch fabric bench)
 
 # All but the benchmark: what the launcher runs, and what a guest has on its PATH.
 add_custom_target(programs)
 get_directory_property(folders SUBDIRECTORIES)
-list(FILTER folders EXCLUDE REGEX "/bench$")
+list(FILTER folders EXCLUDE REGEX "/(bench|shim)$")
 foreach(folder IN LISTS folders)
   get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
   add_dependencies(programs ${targets})

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* As much of the kernel's vocabulary as our parsers use, for building them in user space. */
-#ifndef LOOM_FUZZ_KERNEL_H
-#define LOOM_FUZZ_KERNEL_H
+/* As much of the kernel's vocabulary as its plain files use, for building them in user space. */
+#ifndef LOOM_SHIM_KERNEL_H
+#define LOOM_SHIM_KERNEL_H
 
 #include <assert.h>
 #include <endian.h>
@@ -19,7 +19,6 @@ typedef __u32 u32;
 typedef __u64 u64;
 
 #define __packed __attribute__((packed))
-#define fallthrough __attribute__((fallthrough))
 #define likely(x) (x)
 #define unlikely(x) (x)
 #define READ_ONCE(x) (x)
@@ -34,10 +33,13 @@ typedef __u64 u64;
 #define FIELD_PREP(mask, value) (((u64)(value) << __builtin_ctzll(mask)) & (mask))
 #define ALIGN(x, a) (((x) + (a) - 1) / (a) * (a))
 #define DIV_ROUND_UP(x, d) (((x) + (d) - 1) / (d))
+#ifndef __cplusplus
+#define fallthrough __attribute__((fallthrough))
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define max(a, b) ((a) > (b) ? (a) : (b))
 #define min_t(type, a, b) min((type)(a), (type)(b))
 #define max_t(type, a, b) max((type)(a), (type)(b))
+#endif
 
 #define LOOM_BYTE_ORDER(bits)                                                             \
   static inline u##bits cpu_to_be##bits(u##bits value) { return htobe##bits(value); }     \

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+// Messages about text that may hold anything.
+#pragma once
+
+#include <loom/service_record.hpp>
+#include <stdexcept>
+
+namespace loom::fabric {
+
+using sa::hex;
+using sa::printable;
+
+inline std::string quote(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  return "'" + printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "...'" : "'");
+}
+
+[[noreturn]] inline void refuse(const std::string& why) { throw std::invalid_argument(why); }
+
+}  // namespace loom::fabric
