@@ -1,5 +1,7 @@
-// Writes a guest's packets to standard output as a pcap file, until standard input ends.
+// Writes a guest's packets to standard output as a capture file, until standard input ends.
 #include <arpa/inet.h>
+#include <kernel.h>
+#include <net/if.h>
 
 #include <algorithm>
 #include <array>
@@ -7,24 +9,14 @@
 #include <thread>
 
 #include "brakes.hpp"
+#include "ib/link/frame.h"
+#include "infiniband.hpp"
 #include "ring.hpp"
 
 namespace loom::capture {
 namespace {
 
 constexpr std::chrono::milliseconds kLastBlockCheck{10};
-
-struct FileHeader {
-  uint32_t magic = 0xa1b23c4d;  // times are in nanoseconds
-  uint16_t major = 2, minor = 4;
-  uint32_t reserved[2] = {};
-  uint32_t snap_length = 1 << 18;  // the most that libpcap reads
-  uint32_t link_type = 276;        // LINUX_SLL2
-};
-
-struct RecordHeader {
-  uint32_t seconds, nanoseconds, captured, length;
-};
 
 // In network order.
 struct LinkHeader {
@@ -35,26 +27,21 @@ struct LinkHeader {
   uint8_t address[8];
 };
 
-size_t bytes_put = 0;
-
-void put(const void* data, size_t size) {
-  bytes_put += size;
-  if (std::fwrite(data, 1, size, stdout) != size) throw_errno("write");
-}
-
-void put_packet(const tpacket3_hdr& packet, const sockaddr_ll& from) {
+void put_packet(File& file, const tpacket3_hdr& packet, const sockaddr_ll& from, unsigned trunk) {
+  const Time time{packet.tp_sec, packet.tp_nsec};
+  const View bytes(reinterpret_cast<const uint8_t*>(&packet) + packet.tp_mac, packet.tp_snaplen);
+  if (static_cast<unsigned>(from.sll_ifindex) == trunk) {
+    if (from.sll_protocol == htons(TRUNK_ETHERTYPE)) add_packets_of_frame(file, time, bytes);
+    return;
+  }
   LinkHeader link{.protocol = from.sll_protocol,
                   .interface = htonl(from.sll_ifindex),
                   .hardware = htons(from.sll_hatype),
                   .direction = from.sll_pkttype,
                   .address_length = from.sll_halen};
   std::ranges::copy(from.sll_addr, link.address);
-  constexpr uint32_t kLink = sizeof link;
-  const uint32_t size = std::min(packet.tp_snaplen, FileHeader{}.snap_length - kLink);
-  const RecordHeader record{packet.tp_sec, packet.tp_nsec, kLink + size, kLink + packet.tp_len};
-  put(&record, sizeof record);
-  put(&link, sizeof link);
-  put(reinterpret_cast<const char*>(&packet) + packet.tp_mac, size);
+  const uint32_t size = std::min<uint32_t>(bytes.size(), File::kSnapLength - sizeof link);
+  file.add(0, time, view_of(link), bytes.first(size), packet.tp_len - size);
 }
 
 void capture() {
@@ -62,14 +49,14 @@ void capture() {
   std::setvbuf(stdout, buffer.data(), _IOFBF, buffer.size());
   static Ring& ring = *new Ring;  // the brakes read it until the process has ended
   fit_brakes(ring);
-  const FileHeader header;
-  put(&header, sizeof header);
+  const unsigned trunk = ::if_nametoindex("trunk");
+  File file(trunk ? TRUNK_MAX_PORTS : 0);
   std::fputs("capturing\n", stderr);
 
   uint32_t written = 0;  // wraps as the kernel's count does
-  const auto write_block = [&written] {
+  const auto write_block = [&] {
     const bool any = ring.read_block([&](const tpacket3_hdr& packet, const sockaddr_ll& from) {
-      put_packet(packet, from);
+      put_packet(file, packet, from, trunk);
       ++written;
     });
     check(std::fflush(stdout), "write");
@@ -83,7 +70,7 @@ void capture() {
   while (written != counts.tp_packets - counts.tp_drops) {
     if (!write_block()) std::this_thread::sleep_for(kLastBlockCheck);
   }
-  std::fprintf(stderr, "%zu bytes\n", bytes_put);
+  std::fprintf(stderr, "%zu bytes\n", file.size());
   if (counts.tp_drops) {
     throw std::runtime_error(std::to_string(counts.tp_drops) + " packets found no room");
   }
