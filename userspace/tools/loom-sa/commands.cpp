@@ -121,11 +121,16 @@ ExitStatus serve(const Options& options) {
   for (const Record& record : records) store.set(record);
 
   const Port port = allowed_ports(options, true).front();
-  Server server(port, std::move(store), options.faults);
+  Server server(port, std::move(store), options.faults, options.fault_file);
   std::cout << "loom-sa: serving on " << port.label() << "; records: " << records.size() << '\n'
             << std::flush;
   if (!options.pid_file.empty() && !fork_daemon(options.pid_file)) return kSuccess;
   server.run();
+}
+
+ExitStatus change_faults(const Options& options) {
+  leave_faults(options.fault_file, options.faults);
+  return kSuccess;
 }
 
 ExitStatus register_services(const Options& options) {

@@ -18,10 +18,12 @@ struct Options {
   std::string file;
   Fields fields;
   Faults faults;
+  std::string fault_file;
   std::string pid_file;
 };
 
 ExitStatus serve(const Options& options);
+ExitStatus change_faults(const Options& options);
 ExitStatus register_services(const Options& options);
 ExitStatus delete_services(const Options& options);
 ExitStatus resolve(const Options& options);

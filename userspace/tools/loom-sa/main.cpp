@@ -105,6 +105,20 @@ class CommandLine {
   }
 
   void add_serve() {
+    CLI::App& app = add_command("serve", "Be the SA for ServiceRecords on a RoCE port", serve);
+    add_port(app);
+    app.add_option("-f,--file", options_.file, "Start with the services of this file");
+    app.add_option("--daemon", options_.pid_file,
+                   "Once serving, go into the background and write the process ID to this file");
+    app.add_option("--fault-file", options_.fault_file, "Take the faults that `fault` leaves here");
+    add_faults(app);
+
+    CLI::App& fault = add_command("fault", "Replace the faults of a running server", change_faults);
+    fault.add_option("file", options_.fault_file, "The server's --fault-file")->required();
+    add_faults(fault);
+  }
+
+  void add_faults(CLI::App& app) {
     static const std::map<std::string, uint16_t> refusals{
         {"busy", UMAD_STATUS_BUSY},
         {"denied", sa_status(UMAD_SA_STATUS_REQ_DENIED)},
@@ -114,11 +128,6 @@ class CommandLine {
         {"too-many", sa_status(UMAD_SA_STATUS_TOO_MANY_RECORDS)}};
     Faults& faults = options_.faults;
 
-    CLI::App& app = add_command("serve", "Be the SA for ServiceRecords on a RoCE port", serve);
-    add_port(app);
-    app.add_option("-f,--file", options_.file, "Start with the services of this file");
-    app.add_option("--daemon", options_.pid_file,
-                   "Once serving, go into the background and write the process ID to this file");
     CLI::Option* drop = app.add_flag("--drop", faults.drop, "Do not answer look-ups");
     app.add_option_function<unsigned>(
            "--delay", [&faults](unsigned ms) { faults.delay = milliseconds(ms); },

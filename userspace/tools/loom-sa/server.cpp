@@ -2,7 +2,10 @@
 #include "server.hpp"
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 
+#include "loom/fd.hpp"
 #include "loom/sa_client.hpp"
 
 namespace loom::sa {
@@ -22,6 +25,28 @@ bool is_one_way(uint8_t method) {
 }
 
 }  // namespace
+
+void leave_faults(const std::string& file, const Faults& faults) {
+  const std::string partial = file + ".part";
+  if (!(std::ofstream(partial) << faults.delay.count() << ' ' << faults.drop << ' '
+                               << faults.refusal << ' ' << faults.count << std::endl)) {
+    throw_errno("cannot write " + printable(partial));
+  }
+  std::filesystem::rename(partial, file);
+}
+
+void Server::take_faults() {
+  // Moved aside first, so that faults that are left meanwhile are not removed unread.
+  const std::string taken = fault_file_ + ".taken";
+  if (fault_file_.empty() || std::rename(fault_file_.c_str(), taken.c_str()) != 0) return;
+  Faults faults;
+  uint32_t delay = 0;
+  if (std::ifstream(taken) >> delay >> faults.drop >> faults.refusal >> faults.count) {
+    faults.delay = milliseconds(delay);
+    faults_ = faults;
+  }
+  std::remove(taken.c_str());
+}
 
 std::vector<Record> Server::apply(uint8_t method, Record record, uint64_t mask) {
   if (is_lookup(method)) {
@@ -82,6 +107,7 @@ void Server::answer(const Mad& request, uint16_t refusal) {
 void Server::take(const Mad& request) {
   const uint8_t method = request.header.mad_hdr.method;
   if (request.timed_out || is_one_way(method)) return;
+  if (is_lookup(method)) take_faults();
   if (!is_lookup(method) || faults_.count == 0) {
     answer(request, 0);
     return;

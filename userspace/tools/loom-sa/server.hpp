@@ -17,10 +17,16 @@ struct Faults {
   uint64_t count = UINT64_MAX;  // how many requests are affected
 };
 
+// For a running server, which takes them from the file, and removes it, at its next look-up.
+void leave_faults(const std::string& file, const Faults& faults);
+
 class Server {
  public:
-  Server(const Port& port, Store store, const Faults& faults)
-      : agent_(port, Agent::Role::kServer), store_(std::move(store)), faults_(faults) {}
+  Server(const Port& port, Store store, const Faults& faults, std::string fault_file = {})
+      : agent_(port, Agent::Role::kServer),
+        store_(std::move(store)),
+        faults_(faults),
+        fault_file_(std::move(fault_file)) {}
 
   // Ends only by an exception, as when the device goes.
   [[noreturn]] void run();
@@ -34,6 +40,7 @@ class Server {
     uint16_t refusal;
   };
 
+  void take_faults();
   void take(const Mad& request);
   void answer(const Mad& request, uint16_t refusal);
   Mad execute(const Mad& request);
@@ -42,6 +49,7 @@ class Server {
   Agent agent_;
   Store store_;
   Faults faults_;
+  std::string fault_file_;
   std::deque<Delayed> delayed_;
 };
 
