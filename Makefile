@@ -21,14 +21,15 @@ PYTEST = $(WITH) check python3 -m pytest $(WHICH_KERNEL) $(call option,-k,$(K)) 
 	lint compile_commands.json install deb pin clean
 
 help:
-	@echo 'make demo      boot a guest and show the modules at work'
+	@echo 'make demo      boot two guests and show the modules at work'
 	@echo 'make check     run the tests; K=pattern, SUITE=name, KERNEL=series, KDIR=tree, JOBS=n'
 	@echo 'make bench     measure against the in-tree drivers and TCP'
 	@echo 'make modules   only build the modules'
 	@echo 'README.md lists the pages that have the rest.'
 
 demo:
-	@vm/rdma-loom run $(WHICH_KERNEL) --link siw,sa,ib --timeout 600 -- vm/demo.sh </dev/null
+	@vm/rdma-loom run $(WHICH_KERNEL) --link siw,sa,ib --nodes 2 --memory 1024 --on node1 \
+		--timeout 600 -- vm/demo.sh </dev/null
 
 modules:
 	@$(BUILD)

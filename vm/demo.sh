@@ -1,5 +1,5 @@
 #!/bin/sh
-# What `make demo` runs in a guest that has the links siw, sa and ib.
+# What `make demo` runs on node1 of a cluster that has the links siw, sa and ib.
 set -eu
 # The same programs on every host.
 PATH=$LOOM_PATH
@@ -31,18 +31,33 @@ heading "The same through OpenSM, on the InfiniBand fabric"
 show loom-sa register greeter -d "$LOOM_IB_DEV" --port 7471
 show service-demo greeter ib "$(cat "/sys/class/infiniband/$LOOM_IB_DEV/ports/1/gids/0")" 7471
 
-heading "Move verified data over siw with the stock rping"
-rping -s -a "$LOOM_SIW_ADDR" -C 3 -V >/dev/null 2>&1 &
-for _ in $(seq 100); do
-	! rdma resource show cm_id link "$LOOM_SIW_DEV" | grep -q LISTEN || break
-	sleep 0.1
-done
 # rping prints a ping once it has compared the data. Its status says less: when all is done it can
 # still fail, by closing its event channel under its own thread.
-pings=$(show rping -c -a "$LOOM_SIW_ADDR" -C 3 -V -v 2>&1) || true
-echo "$pings"
-[ "$(echo "$pings" | grep -c '^ping data: ')" = 3 ]
-wait
+ping_three_times() {
+	pings=$(show rping -c -a "$1" -C 3 -V -v 2>&1) || true
+	echo "$pings"
+	[ "$(echo "$pings" | grep -c '^ping data: ')" = 3 ]
+	wait
+}
+
+heading "Move verified data over siw with the stock rping"
+rping -s -a "$LOOM_SIW_ADDR" -C 3 -V >/dev/null 2>&1 &
+loom-wait 7174
+ping_three_times "$LOOM_SIW_ADDR"
+
+if [ "$LOOM_NODES" != 1 ]; then
+	heading "One subnet: find node2's service, and reach it although a packet is lost"
+	on_node2() {
+		SHELL='' ssh -n node2 "PATH=\$LOOM_PATH; $*"
+	}
+	on_node2 loom-sa register pinger -d "$LOOM_IB_DEV" --port 7174 >/dev/null
+	on_node2 rping -s -a "$LOOM_IB_PEER" -C 3 -V >/dev/null 2>&1 &
+	show loom-sa resolve pinger -d "$LOOM_IB_DEV"
+	loom-wait node2:7174
+	show loom-fault drop 1 write
+	ping_three_times "$LOOM_IB_PEER"
+	show ibnetdiscover -l
+fi
 
 if grep -qE '^(rdma_ucm|siw) ' /proc/modules; then
 	echo "The stock rdma_ucm or siw was loaded, so this did not show ours." >&2

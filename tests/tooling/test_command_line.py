@@ -137,6 +137,8 @@ def test_no_qemu_outlives_the_launcher(run, tmp_path, number):
         (["--nodes", "33"], "33 is not between 1 and 32"),
         (["--nodes", "32", "--memory", "1000000"], "32 nodes of 1000000 MiB can take"),
         (["--nodes", "2", "--on", "node3"], "no node called 'node3'. The cluster has node1 to"),
+        (["--topology", "star"], "are for InfiniBand. Add --link ib."),
+        (["--link", "ib", "--topology", "/nowhere"], "cannot read /nowhere: No such file"),
         (["--kdir", "/nowhere"], "/nowhere/.config does not exist"),
     ],
 )

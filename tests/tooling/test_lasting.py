@@ -113,8 +113,9 @@ def test_faults_crashes_and_reloads(loom, name, tmp_path):
     kept = [(place / f"{boot}{tmp_path}.log").read_text() for boot in ("node1", "node1.2")]
     shutil.rmtree(place)
     assert kept == ["before\n", "after\n"]
-    for file, seen in ("capture", "192.0.2.1.7471"), ("capture.2", "ICMP"):
-        assert seen in tools.run(["tcpdump", "-Z", "root", "-nr", tmp_path / file])
+    for file, seen in ("capture", "tcp.srcport == 7471"), ("capture.2", "icmp || icmpv6"):
+        words = ["-Y", seen, "-T", "fields", "-e", "frame.protocols"]
+        assert "sll:ethertype:ip" in tools.run(["tshark", "-nr", tmp_path / file, *words])
 
 
 def test_a_killed_supervisor_leaves_no_process_and_a_forgotten_cluster_ends(loom):

@@ -1,4 +1,4 @@
-"""The commands of a lasting cluster: up, exec, shell, status, crash, restart, reload and down."""
+"""The commands of a lasting cluster, from `up` to `down`."""
 
 import argparse
 import os
@@ -133,6 +133,19 @@ def restart(args: argparse.Namespace) -> int:
 
 def reload(args: argparse.Namespace) -> int:
     return _ask(args, "reload")
+
+
+def fault(args: argparse.Namespace) -> int:
+    words = args.words + [f"--seed={args.seed}"] * (args.seed is not None)
+    print(client.ask(Place(args.name), "fault", words=words, on=args.on)["printed"], end="")
+    return _ask(args, "complaints")
+
+
+def draw_map(args: argparse.Namespace) -> int:
+    picture = client.ask(Place(args.name), "map")["printed"].encode()
+    with open(args.file or 1, "wb", closefd=bool(args.file)) as out:
+        out.write(picture)
+    return 0
 
 
 def down(args: argparse.Namespace) -> int:

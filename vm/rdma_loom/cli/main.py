@@ -92,6 +92,12 @@ def parser() -> argparse.ArgumentParser:
     restart = add("restart", lasting.restart, "boot a node anew")
     restart.add_argument("node", metavar="NODE", help=NODES)
     add("reload", lasting.reload, "rebuild our modules, and load them again on every node")
+    fault = add("fault", lasting.fault, "make something fail, as loom-fault does in a node")
+    fault.add_argument("--on", metavar="NODE", help="for a fault inside a node; default: node1")
+    fault.add_argument("--seed", type=options.bounded(0, (1 << 64) - 1), metavar="N")
+    fault.add_argument("words", nargs="+", metavar="FAULT", help="such as: loss 2%% node1")
+    picture = add("map", lasting.draw_map, "draw its InfiniBand subnet as SVG")
+    picture.add_argument("file", nargs="?", metavar="FILE", help="default: standard output")
     add("down", lasting.down, "end it")
     add("doctor", lambda _: doctor.examine(), "say what the host lacks", named=False)
     return top

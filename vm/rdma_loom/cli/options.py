@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..cluster import plan
 from ..cluster.caller import Caller
+from ..cluster.fabric import FAT_TREE, STAR, Subnet
 from ..cluster.files import Files
 from ..cluster.plan import LINKS, Plan, Visit
 from ..guest.qemu import Machine
@@ -43,6 +44,8 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
     memory = bounded(plan.MIN_MEMORY_MIB, plan.MAX_MEMORY_MIB)
     add("--link", type=_links, default="siw", help=f"any of {','.join(LINKS)}; default: siw")
     add("--nodes", type=bounded(1, plan.MAX_NODES), default=1, metavar="N", help="default: 1")
+    add("--topology", metavar="FILE", help=f"of the subnet; or {FAT_TREE}K; default: {STAR}")
+    add("--place", action="append", default=[], metavar="NODE=ADAPTER", help="in that topology")
     add("--rw", type=Path, action="append", default=[], metavar="DIR", help="also write here")
     add("--discard", action="store_true", help="keep the current folder unchanged")
     add("--user", action="store_true", help="run as you, and not as root")
@@ -83,11 +86,26 @@ def visit(args: argparse.Namespace) -> Visit:
     return Visit(caller(args.user, variables(args.env)), files)
 
 
+def _subnet(args: argparse.Namespace, folder: Path) -> Subnet | None:
+    """A lone node has a faster switch of its own, which has one shape and cannot be captured."""
+    is_described = args.topology is not None or args.place
+    if "ib" not in args.link:
+        if is_described:
+            raise LoomError("--topology and --place are for InfiniBand. Add --link ib.")
+        return None
+    if not (is_described or args.nodes > 1 or args.pcap):
+        return None
+    topology = STAR if args.topology is None else args.topology
+    is_file = topology != STAR and not topology.startswith(FAT_TREE)
+    return Subnet(str(folder / topology) if is_file else topology, args.place)
+
+
 def make_plan(args: argparse.Namespace, visit: Visit) -> Plan:
     """It refuses what it can before the wait for the builds."""
     memory = args.memory or plan.default_memory_mib(args.nodes)
     plan.check_memory(args.nodes, memory)
+    subnet = _subnet(args, visit.files.current)
     kernel = plan.kernel_and_builds(args.kernel, args.kdir, not args.no_build, args.gdb)
     machine = Machine(kernel, args.stock, args.cpus, memory)
     machines = [dataclasses.replace(machine, gdb=args.gdb), *[machine] * (args.nodes - 1)]
-    return Plan(machines, args.link, visit, [1] if args.pcap else [])
+    return Plan(machines, args.link, visit, [1] if args.pcap else [], subnet)

@@ -38,6 +38,8 @@ class Caller:
             words = env["MAKEFLAGS"].split(" ")
             env["MAKEFLAGS"] = " ".join(w for w in words if not w.startswith("--jobserver"))
         env |= {name: value for name, value in guest.items() if name.startswith("LOOM_")}
+        if "LOOM_IB_DEV" in guest:  # where scripts such as ibswitches look for ibnetdiscover
+            env.setdefault("IBPATH", str(tools.ROOT / "usr/sbin"))
         env |= self.given
         path = env.get("PATH", os.defpath).split(":")
         path += [folder for folder in ADMINISTRATORS_PATH if folder not in path]

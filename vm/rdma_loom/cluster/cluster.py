@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from typing import TypeVar
 
 from ..host import LoomError, say, side_by_side
-from . import network
+from . import faults, network
+from .fabric import Fabric
 from .kept import Kept
 from .node import Node
 from .plan import Plan, choose
@@ -22,6 +23,7 @@ class Cluster:
     def __init__(self, plan: Plan, tell: Callable[[str], None] = say) -> None:
         self.plan = plan
         self.nodes: list[Node] = []
+        self.fabric: Fabric | None = None
         self._tell = tell
         self._stack = ExitStack()
 
@@ -30,8 +32,10 @@ class Cluster:
             kept = Kept() if self.plan.visit else None
             if kept:
                 stack.callback(self._close_kept, kept)
+            if self.plan.subnet:
+                self.fabric = Fabric(self.plan.subnet, len(self.plan.machines), stack)
             for number, cables in enumerate(network.lay(len(self.plan.machines), stack), 1):
-                self.nodes.append(Node(self.plan, number, cables, kept, self._tell))
+                self.nodes.append(Node(self.plan, number, cables, self.fabric, kept, self._tell))
                 stack.callback(self.nodes[-1].close)
             self.restart(self.nodes)
             self._stack = stack.pop_all()
@@ -73,9 +77,37 @@ class Cluster:
 
     def restart(self, nodes: Sequence[Node]) -> None:
         self._in_turn(Node.restart, nodes)
+        if nodes and self.fabric:
+            self._await_subnet()
 
     def reload(self) -> None:
         self._in_turn(Node.reload, self.nodes)
+        if self.fabric:
+            self._await_subnet()
+
+    def _await_subnet(self) -> None:
+        """A node's set-up cannot wait for it, as the manager's node may not have booted yet."""
+        up = [node for node in self.nodes if node.state == "up"]
+        if any(node.manages_subnet() for node in up):
+            self.each(Node.await_subnet, up)
+
+    def fault(self, *words: object, on: str | None = None) -> str:
+        """As `loom-fault`, with a string of words or with several. Returns what it prints."""
+        given = faults.words_of(words)
+        printed = faults.apply(given, self.fabric, self.choose(on) if on else None, self.nodes)
+        if given[:1] == ["clear"] and "ib" in self.plan.links:
+            self._await_subnet()
+        return printed
+
+    def has_faults(self) -> bool:
+        on_cables = self.fabric and self.fabric.ask("fault", ["list"])
+        return bool(on_cables) or any(map(faults.has_own, self.nodes))
+
+    def map(self) -> str:
+        """The subnet as SVG."""
+        if not self.fabric:
+            raise LoomError(f"the cluster has no loom-fabric. {faults.GET_A_FABRIC}")
+        return self.fabric.ask("map")
 
     def leave(self, is_urgent: Callable[[], bool] = lambda: True) -> list[str]:
         """End the user's processes, and bring their files and packets to the host.
@@ -94,4 +126,5 @@ class Cluster:
         return self.new_complaints()
 
     def new_complaints(self) -> list[str]:
-        return [complaint for some in self.each(Node.new_complaints) for complaint in some]
+        found = [complaint for some in self.each(Node.new_complaints) for complaint in some]
+        return found + (self.fabric.new_complaints() if self.fabric else [])

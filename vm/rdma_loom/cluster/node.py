@@ -6,16 +6,17 @@ import itertools
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from ..guest import kernel_log
 from ..guest import protocol as wire
 from ..guest.channel import GuestLost, Process, Result
-from ..guest.guest import Guest
+from ..guest.guest import SETUP_SECONDS, Guest
 from ..host import Command, LoomError
 from .capture import Capture
+from .fabric import Fabric
 from .kept import Kept
 from .plan import Plan
 
@@ -30,6 +31,7 @@ class Node:
         plan: Plan,
         number: int,
         cables: Sequence[socket.socket],
+        fabric: Fabric | None,
         kept: Kept | None,
         tell: Callable[[str], None],
     ) -> None:
@@ -38,6 +40,7 @@ class Node:
         self.boots = 0
         self._plan = plan
         self._cables = cables
+        self._fabric = fabric
         self._kept = kept
         self._tell = tell
         self._changing = threading.RLock()  # held for a whole boot, crash or reload
@@ -80,11 +83,14 @@ class Node:
             name = f"{self.name}.{self.boots}" if self.boots > 1 else self.name * (nodes > 1)
             exports = self._plan.visit.files.exports(self._kept.folder(name))
             machine = dataclasses.replace(machine, exports=exports)
-        if self.number not in self._plan.captured:
-            return Guest(machine, self.number, nodes, self._cables)
-        self._capture = Capture()
-        with self._capture.port as port:
-            machine = dataclasses.replace(machine, capture=port)
+        with ExitStack() as given_to_qemu:
+            if self._fabric:
+                trunk = given_to_qemu.enter_context(self._fabric.connect())
+                machine = dataclasses.replace(machine, trunk=trunk)
+            if self.number in self._plan.captured:
+                self._capture = Capture()
+                port = given_to_qemu.enter_context(self._capture.port)
+                machine = dataclasses.replace(machine, capture=port)
             return Guest(machine, self.number, nodes, self._cables)
 
     def _allow_logins(self, guest: Guest) -> None:
@@ -100,7 +106,8 @@ class Node:
             self._state = "booting"
         try:
             guest.wait_for_boot()
-            guest.need(*["management"] * bool(self._cables), *self._plan.links)
+            networks = ["management"] * bool(self._cables) + ["trunk"] * bool(self._fabric)
+            guest.need(*networks, *self._plan.links)
             if visit := self._plan.visit:
                 caller = visit.caller
                 visit.files.enter(guest, caller.account.user, caller.environment({}))
@@ -236,6 +243,15 @@ class Node:
                     if visit := self._plan.visit:
                         visit.files.give_devices(self.guest, visit.caller.account.user)
                     self._allow_logins(self.guest)
+
+    def manages_subnet(self) -> bool:
+        with suppress(GuestLost):
+            return not self.guest.run(["loom-sm", "runs"], check=False).status
+        return False
+
+    def await_subnet(self) -> None:
+        with self._unless_lost():
+            self.guest.run(["loom-sm", "ready"], SETUP_SECONDS)
 
     def close(self) -> None:
         """At once, even during a boot, or while another thread waits for a hung guest."""

@@ -12,6 +12,7 @@ from ..guest.qemu import Machine
 from ..host import LoomError
 from ..toolbox import tools
 from .caller import Caller
+from .fabric import Subnet
 from .files import Files
 
 LINKS = ("siw", "roce", "ib", "sa", "cm", "ucma")
@@ -35,6 +36,7 @@ class Plan:
     links: Sequence[str] = ()
     visit: Visit | None = None  # without one, nothing but a guest's scratch reaches the host
     captured: Sequence[int] = ()  # the numbers of the nodes whose packets can be captured
+    subnet: Subnet | None = None  # without one, each node that has HCAs has a switch of its own
 
 
 def span(nodes: int) -> str:

@@ -79,13 +79,14 @@ class Guest:
         # A hung guest stops reading.
         patience = struct.pack("ll", ANSWER_SECONDS * DEBUG_PATIENCE, 0)
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
+        ends = (theirs, self.machine.capture, self.machine.trunk, *cables)
         with theirs, (self._folder / "qemu").open("wb") as messages:
             self._qemu = host.start(
                 qemu.command(self.machine, node, self._console, theirs, cables, self.scratch),
                 stdin=subprocess.DEVNULL,
                 stdout=messages,
                 stderr=messages,
-                pass_fds=[end.fileno() for end in (theirs, self.machine.capture, *cables) if end],
+                pass_fds=[end.fileno() for end in ends if end],
                 env=tools.environment(),
             )
         self.channel = Channel(ours, self._lose)

@@ -59,6 +59,7 @@ class Machine:
     boot_arguments: str = ""
     exports: Sequence[Export] = ()  # besides the host's root and the guest's scratch
     capture: socket.socket | None = None  # the far end of its second serial port
+    trunk: socket.socket | None = None  # its connection to loom-fabric
     gdb: bool = False  # QEMU listens for gdb on a socket beside the console's file
     env: dict[str, str] = field(default_factory=dict)
 
@@ -121,7 +122,7 @@ def command(
     cables: Sequence[socket.socket],
     scratch: Path,
 ) -> list[str]:
-    """A guest's only network devices are its cables, each a datagram socket."""
+    """A guest's only network devices are its cables, each a datagram socket, and its trunk."""
     kernel = machine.kernel
     words = [*QEMU, *(COUNTED if machine.icount else KVM if uses_kvm(kernel) else EMULATED)]
     words += ["-smp", str(machine.cpus), "-m", str(machine.memory_mib)]
@@ -140,6 +141,9 @@ def command(
         mac = f"52:54:00:00:{number:02x}:{node:02x}"
         words += ["-netdev", f"dgram,id=cable{number},local.type=fd,local.str={cable.fileno()}"]
         words += ["-device", f"virtio-net-pci,netdev=cable{number},mac={mac},romfile="]
+    if machine.trunk:
+        words += ["-netdev", f"stream,id=trunk,addr.type=fd,addr.str={machine.trunk.fileno()}"]
+        words += ["-device", f"virtio-net-pci,netdev=trunk,mac=52:54:00:00:ff:{node:02x},romfile="]
     if machine.gdb:
         stub = _escaped(console.with_name("gdb"))
         words += ["-chardev", f"socket,id=gdb,path={stub},server=on,wait=off"]

@@ -13,7 +13,7 @@ from ..cluster.files import Files
 from ..cluster.plan import Plan, Visit
 from ..host import LoomError
 
-KEYWORDS = "nodes link cpus memory user env rw discard stock pcap".split()
+KEYWORDS = "nodes link topology place cpus memory user env rw discard stock pcap".split()
 
 
 class _Parser(argparse.ArgumentParser):

@@ -98,6 +98,17 @@ class Pool:
         # None is left for the next test.
         return found + [one for one in node.new_complaints() if one not in found]
 
+    def _mend(self, cluster: Cluster) -> list[str]:
+        """Clear the test's faults. A cluster for which that fails is not used again."""
+        try:
+            if cluster.has_faults():
+                cluster.fault("clear")
+            return []
+        except LoomError as error:
+            self._shared = {key: one for key, one in self._shared.items() if one is not cluster}
+            self._private.append(cluster)
+            return [*cluster.new_complaints(), str(error)]
+
     def end_test(self) -> list[str]:
         found = []
         used, self._used = self._used, {}
@@ -105,6 +116,7 @@ class Pool:
             private = cluster in self._private
             lists = cluster.each(lambda node: self._clear(node, earlier.get(node, set()), private))
             found += [complaint for some in lists for complaint in some]
+            found += [] if private else self._mend(cluster)
         while self._private:
             self._end(self._private.pop())
         self._spoilt.clear()

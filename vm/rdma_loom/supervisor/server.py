@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shlex
 import socket
 import struct
 import threading
@@ -89,6 +90,9 @@ class Supervisor:
         self._cluster.reload()
         return self._complaints()
 
+    def _fault(self, words: list[str], on: str | None) -> Answer:
+        return {"printed": self._cluster.fault(shlex.join(words), on=on)}
+
     def _down(self) -> Answer:
         self._down_is_wanted = True
         return {"complaints": self._ended.result()}
@@ -101,6 +105,8 @@ class Supervisor:
             "crash": self._crash,
             "restart": self._restart,
             "reload": self._reload,
+            "fault": self._fault,
+            "map": lambda: {"printed": self._cluster.map()},
             "down": self._down,
         }
         relay, answer = None, {}
