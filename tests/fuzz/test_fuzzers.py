@@ -10,7 +10,7 @@ from rdma_loom import host
 from rdma_loom.build import userspace
 
 HERE = Path(__file__).parent
-FUZZERS = sorted(path.stem for path in HERE.glob("*_fuzzer.c"))
+FUZZERS = sorted(path.stem for path in HERE.glob("*_fuzzer.c*"))
 SEEDED_RUNS = 20_000
 
 

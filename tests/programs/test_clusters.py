@@ -8,7 +8,7 @@ import pytest
 from rdma_loom.toolbox import tools
 from support.conversation import PORTS, qperf_with_cm
 
-pytestmark = pytest.mark.cluster(nodes=4, link="siw,roce")
+pytestmark = pytest.mark.cluster(nodes=4, link="siw,roce,ib")
 MIB = 1 << 20
 
 

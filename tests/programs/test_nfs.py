@@ -4,25 +4,11 @@ import re
 
 import pytest
 from support.links import on
+from support.storage import EXPORT, MOUNT, NFS_SERVE
 
 SECONDS = 240
-EXPORT, MOUNT = "/run/nfs-export", "/run/nfs-mount"
 # On both sides of the limit for inline data, of a page, and of the largest RPC.
 SIZES = (1, 900, 4096, 4097, 70_001, 1 << 20, (16 << 20) + 3)
-
-SERVE = f"""
-modprobe -a nfsd rpcrdma nfsv4
-mkdir -p {EXPORT} {MOUNT} /var/lib/nfs
-mount -t tmpfs export {EXPORT}
-mount -t tmpfs state /var/lib/nfs
-mkdir /var/lib/nfs/v4recovery
-touch /var/lib/nfs/etab
-mount -t nfsd nfsd /proc/fs/nfsd
-exportfs -i -o rw,fsid=0,insecure,no_root_squash,no_subtree_check "$ADDRESS:{EXPORT}"
-rpc.nfsd --no-nfs-version 3 --no-udp --grace-time 10 --rdma=20049 2
-# A kernel with no way to track clients refuses this, and its clients wait.
-echo Y >/proc/fs/nfsd/v4_end_grace || true
-"""
 
 STOP = f"""
 ! mountpoint -q {MOUNT} || umount {MOUNT}
@@ -37,7 +23,7 @@ rm -rf {EXPORT} {MOUNT} /dev/shm/nfs-files
 @pytest.fixture
 def server(link):
     try:
-        link.guest.run(SERVE, SECONDS, env={"ADDRESS": link["ADDR"]})
+        link.guest.run(NFS_SERVE, SECONDS, env={"ADDRESS": link["ADDR"]})
         with link.guest.start(["rpc.mountd", "--foreground", "-N", "2", "-N", "3"]):
             yield link["ADDR"]
     finally:

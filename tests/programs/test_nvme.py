@@ -5,35 +5,9 @@ import re
 import pytest
 from support.conversation import PORTS
 from support.links import on
+from support.storage import MIB, NQN, NVME_CONNECT, NVME_TARGET
 
-NQN = "nqn.2014-08.org.example:loom"
-HOST_ID = "6c6f6f6d-0000-4000-8000-000000000001"
-MIB = 64
 SECONDS = 240
-
-TARGET = f"""
-modprobe -a nvmet-rdma nvme-rdma
-mountpoint -q /sys/kernel/config || mount -t configfs config /sys/kernel/config
-truncate -s {MIB}M /dev/shm/nvme-disk
-cd /sys/kernel/config/nvmet
-mkdir subsystems/{NQN} subsystems/{NQN}/namespaces/1 ports/1
-echo 1 >subsystems/{NQN}/attr_allow_any_host
-printf /dev/shm/nvme-disk >subsystems/{NQN}/namespaces/1/device_path
-echo 1 >subsystems/{NQN}/namespaces/1/buffered_io
-echo 1 >subsystems/{NQN}/namespaces/1/enable
-echo rdma >ports/1/addr_trtype
-echo ipv4 >ports/1/addr_adrfam
-echo "$ADDRESS" >ports/1/addr_traddr
-echo "$PORT" >ports/1/addr_trsvcid
-ln -s "$PWD/subsystems/{NQN}" ports/1/subsystems/
-"""
-
-CONNECT = f"""
-nvme connect --transport rdma --traddr "$ADDRESS" --trsvcid "$PORT" --nqn {NQN} \
-    --hostnqn nqn.2014-08.org.nvmexpress:uuid:{HOST_ID} --hostid {HOST_ID} \
-    --nr-io-queues 2 --queue-size 32 --keep-alive-tmo 120
-until [ -b /dev/nvme0n1 ]; do sleep 0.1; done
-"""
 
 REMOVE = f"""
 nvme disconnect --nqn {NQN}
@@ -47,9 +21,9 @@ modprobe -r nvme-rdma nvmet-rdma
 @pytest.fixture
 def disk(link):
     env = {"ADDRESS": link["ADDR"], "PORT": str(next(PORTS))}
-    link.guest.run(TARGET, SECONDS, env=env)
+    link.guest.run(NVME_TARGET, SECONDS, env=env)
     try:
-        link.guest.run(CONNECT, SECONDS, env=env)
+        link.guest.run(NVME_CONNECT, SECONDS, env=env)
         yield "/dev/nvme0n1"
     finally:
         link.guest.run(REMOVE, SECONDS)
