@@ -42,11 +42,12 @@ def test_open_mpi_over_libfabric_on_siw(cluster, tmp_path):
 @pytest.mark.parametrize(
     "kind, others", [("siw", ["rc_rdma_write_poll_lat"]), ("roce", ["rc_bw", "rc_rdma_write_bw"])]
 )
-def test_qperf(cluster, kind, others):
+def test_qperf(cluster, kernel, kind, others):
     server, client = cluster["node1"], cluster["node2"]
     tests = ["rc_lat", "rc_rdma_read_bw", *others]
     before = bytes_on(client, kind)
-    options = [f"node1-{kind}", "-t", "1", "-to", "60", "-uu"]
+    seconds = 8 if "KASAN" in kernel.options() else 1  # there rxe's first READ takes a second
+    options = [f"node1-{kind}", "-t", seconds, "-to", "60", "-uu"]
     shown = "".join(qperf_with_cm(server, client, [*options, test]) for test in tests)
     figures = re.findall(r"^(\w+):\n +\w+ += +([\d.]+) ", shown, re.MULTILINE)
     assert [test for test, figure in figures if float(figure)] == tests, shown
