@@ -143,12 +143,13 @@ def test_a_narrow_cable_holds_a_sender_up_and_loses_nothing(cluster):
 @pytest.mark.parametrize(
     "engine", ["ftree", *(pytest.param(e, marks=pytest.mark.slow) for e in ("updn", "minhop"))]
 )
-def test_a_routing_engine_routes_it(cluster, engine, tmp_path):
+def test_a_routing_engine_routes_it(cluster, engine):
     one, two = cluster
     spines = re.findall(r'(0x\w+) .*"spine', one.run("ibswitches", SECONDS).stdout)
-    (tmp_path / "roots").write_text("\n".join(spines) + "\n")
-    roots = f"--root_guid_file {tmp_path}/roots" * (engine == "updn")
-    one.run(f"loom-sm stop; loom-sm start loomib0 1 -R {engine} {roots}", SECONDS)
+    (file := one.guest.scratch / "roots").write_text("\n".join(spines) + "\n")
+    roots = f"--root_guid_file {file}" * (engine == "updn")
+    # Not as the test's own process, which would end with it.
+    one.guest.run(f"loom-sm stop; loom-sm start loomib0 1 -R {engine} {roots}", SECONDS)
     assert f"{engine} tables configured on all switches" in one.guest.read("/run/loom/opensm/log")
     assert len(way(two, one)) == 5
     two.run("loom-sm ready", SECONDS)
