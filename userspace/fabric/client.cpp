@@ -4,7 +4,6 @@
 #include <net/if.h>
 #include <netpacket/packet.h>
 
-#include <cstring>
 #include <random>
 
 #include "command.hpp"
@@ -33,17 +32,15 @@ class Answer {
   explicit Answer(uint32_t asker) : asker_(asker) {}
 
   void take(View payload) {
-    CommandHeader header;
-    if (payload.size() < sizeof header) return;
-    std::memcpy(&header, payload.data(), sizeof header);
-    if (header.asker != asker_ || header.kind == CommandHeader::kRequest) return;
-    const size_t length = be16_to_cpu(header.length);
-    if (be32_to_cpu(header.part) != parts_++ || length > payload.size() - sizeof header) {
+    const auto header = take_plain<CommandHeader>(payload);
+    if (!header || header->asker != asker_ || header->kind == CommandHeader::kRequest) return;
+    const size_t length = be16_to_cpu(header->length);
+    if (be32_to_cpu(header->part) != parts_++ || length > payload.size()) {
       throw std::runtime_error("a part of the fabric's answer was lost");
     }
-    text.append(reinterpret_cast<const char*>(payload.data() + sizeof header), length);
-    if (header.kind == CommandHeader::kRefused) refuse(text);
-    is_whole = header.kind == CommandHeader::kDone;
+    text.append(reinterpret_cast<const char*>(payload.data()), length);
+    if (header->kind == CommandHeader::kRefused) refuse(text);
+    is_whole = header->kind == CommandHeader::kDone;
   }
 
   std::string text;

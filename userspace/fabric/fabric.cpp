@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "fabric.hpp"
 
-#include <cstring>
-
 #include "command.hpp"
 #include "map.hpp"
 #include "stream.hpp"
@@ -25,15 +23,15 @@ std::string Fabric::execute(std::span<const std::string> words) {
 }
 
 void Fabric::take_command(Peer& peer, View frame) {
-  CommandHeader header;
+  const auto request = take_plain<CommandHeader>(frame);
   // A peer that does not read its answers gets no more.
-  if (frame.size() < sizeof header || peer.out.size() > 4 * TRUNK_WINDOW) return;
-  std::memcpy(&header, frame.data(), sizeof header);
+  if (!request || peer.out.size() > 4 * TRUNK_WINDOW) return;
+  CommandHeader header = *request;
   const size_t length = be16_to_cpu(header.length);
-  if (header.kind != CommandHeader::kRequest || length > frame.size() - sizeof header) return;
+  if (header.kind != CommandHeader::kRequest || length > frame.size()) return;
 
   std::vector<std::string> words(1);
-  for (const uint8_t c : frame.subspan(sizeof header, length)) {
+  for (const uint8_t c : frame.first(length)) {
     if (c) words.back() += static_cast<char>(c);
     if (!c) words.emplace_back();
   }

@@ -34,18 +34,7 @@ uint64_t seconds_now() {
 
 }  // namespace
 
-void Forwarder::inject(Port& from, View bytes, Account account) {
-  Packet packet;
-  const uint8_t* payload = nullptr;
-  if (!from.peer || from.state == SUBNET_DOWN) return;
-  if (loomib_wire_parse(bytes.data(), bytes.size(), &packet.head, &payload) != bytes.size() ||
-      bytes.empty()) {
-    subnet_count(from.peer, SUBNET_RCV_ERRORS, 1);
-    return;
-  }
-  packet.bytes.assign(bytes.begin(), bytes.end());
-  packet.payload_at = payload - bytes.data();
-  packet.charge = {std::move(account), bytes.size() + Charge::kOverhead};
+void Forwarder::inject(Port& from, Packet packet) {
   cross(from, std::move(packet));
   drain();
 }

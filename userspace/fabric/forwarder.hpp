@@ -27,7 +27,7 @@ class Forwarder {
       : network_(network), faults_(faults), edge_(edge) {}
 
   // Sends what a guest's port has given us, as far as it gets now.
-  void inject(Port& from, View bytes, Account account);
+  void inject(Port& from, Packet packet);
   // The guest's port at which a packet would arrive, if any.
   [[nodiscard]] Port* trace(Port& from, uint16_t dlid) const;
 

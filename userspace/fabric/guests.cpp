@@ -2,21 +2,11 @@
 #include "guests.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace loom::fabric {
 namespace {
 
 constexpr size_t kPauseBytes = 512 << 10, kResumeBytes = 256 << 10;
-
-template <typename Plain>
-std::optional<Plain> take_plain(View& bytes) {
-  if (bytes.size() < sizeof(Plain)) return {};
-  Plain plain;
-  std::memcpy(&plain, bytes.data(), sizeof plain);
-  bytes = bytes.subspan(sizeof plain);
-  return plain;
-}
 
 }  // namespace
 
@@ -84,11 +74,19 @@ void Guests::take_status(Trunk& trunk, const trunk_status& status) {
 }
 
 void Guests::take_packet(Trunk& trunk, Port& from, View body) {
-  loomib_packet head;
+  if (!from.peer || from.state == SUBNET_DOWN) return;
+  Packet packet;
   const uint8_t* payload = nullptr;
-  const bool is_sound = loomib_wire_parse(body.data(), body.size(), &head, &payload);
-  const uint32_t key = is_sound ? head.dlid * 2 + (head.service == LOOMIB_UD) : 0;
-  forwarder_.inject(from, body, trunk.flows_[key].account);
+  if (body.empty() ||
+      loomib_wire_parse(body.data(), body.size(), &packet.head, &payload) != body.size()) {
+    subnet_count(from.peer, SUBNET_RCV_ERRORS, 1);
+    return;
+  }
+  const uint32_t flow = packet.head.dlid * 2 + (packet.head.service == LOOMIB_UD);
+  packet.bytes.assign(body.begin(), body.end());
+  packet.payload_at = payload - body.data();
+  packet.charge = {trunk.flows_[flow].account, body.size() + Charge::kOverhead};
+  forwarder_.inject(from, std::move(packet));
 }
 
 // It meets no fault, and comes back behind the far guest's answers to all that went before it.

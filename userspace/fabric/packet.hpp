@@ -3,7 +3,9 @@
 #pragma once
 
 #include <chrono>
+#include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_set>
 #include <vector>
@@ -19,6 +21,16 @@ using View = std::span<const uint8_t>;
 template <typename Plain>
 View view_of(const Plain& plain) {
   return {reinterpret_cast<const uint8_t*>(&plain), sizeof plain};
+}
+
+// Takes it off the front of `bytes`, if they are enough.
+template <typename Plain>
+std::optional<Plain> take_plain(View& bytes) {
+  if (bytes.size() < sizeof(Plain)) return {};
+  Plain plain;
+  std::memcpy(&plain, bytes.data(), sizeof plain);
+  bytes = bytes.subspan(sizeof plain);
+  return plain;
 }
 
 // The bytes of one sender's packets for one LID that are in the fabric.
