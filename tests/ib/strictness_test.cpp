@@ -299,6 +299,19 @@ TEST(Arming, ForSolicitedMessagesLooksAtThoseThatAreUnread) {
   EXPECT_FALSE(cq.notified({}));
 }
 
+TEST(Arming, DoesNotAnnounceAnUnreadEntryTwice) {
+  const Link link;
+  const Cq& cq = link.server.recv_cq;
+  for (int round = 0; round < 2; ++round) {
+    link.server.qp.post(Receive{});
+    ASSERT_EQ(link.outcome({}), IBV_WC_SUCCESS);
+    if (round == 0) cq.arm();
+    EXPECT_TRUE(cq.notified({}));
+    cq.arm();
+    EXPECT_FALSE(cq.notified({}));
+  }
+}
+
 TEST(Flush, ReachesAReceiveThatIsPostedLongAfterTheError) {
   const Link link;
   link.client.qp.move_to(IBV_QPS_ERR);

@@ -56,3 +56,10 @@ def test_across_the_switch(link, verb, size, options, measure):
     server, client = [*options, "-d", link["DEV"]], [*options, "-d", link["DEV2"], "127.0.0.1"]
     output = perftest(link, f"ib_{verb}_{measure}", size, server, client, AWAIT_TCP_LISTENER)
     assert len(set(re.findall(r"address: LID (\w+)", output))) == 2, output
+
+
+@on("ib")
+def test_one_event_for_each_completion(link):
+    """With -e it arms before it polls, and polls once. An event too many overfills its queue."""
+    server, client = ["-e", "-d", link["DEV"]], ["-e", "-d", link["DEV2"], "127.0.0.1"]
+    perftest(link, "ib_send_lat", 64, server, client, AWAIT_TCP_LISTENER, 200)

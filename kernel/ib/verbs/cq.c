@@ -26,6 +26,7 @@ struct loomib_cq {
 	/* loomib_lock() guards the rest. */
 	struct loomib_ring ring;	/* of struct ib_uverbs_wc if mapped, or else ib_wc */
 	u32 since_solicited;		/* the entries after the last solicited or failed one */
+	u32 since_event;		/* those after the last event, up to the depth */
 	bool overrun;
 };
 
@@ -64,6 +65,7 @@ static void notify_if_armed(struct loomib_cq *cq, bool solicited)
 
 	if (armed & IB_CQ_NEXT_COMP || (armed && solicited)) {
 		atomic_set(&cq->armed, 0);
+		cq->since_event = 0;
 		loomib_notice_add(&cq->notice, OWES_COMPLETION);
 	}
 }
@@ -158,6 +160,7 @@ bool loomib_cq_push(struct ib_cq *ibcq, struct ib_qp *ibqp, const struct loomib_
 		write_entry(ring, ibqp, done);
 	loomib_ring_produce(ring, ++ring->position);
 	cq->since_solicited = solicited ? 0 : cq->since_solicited + 1;
+	cq->since_event += cq->since_event < ring->depth;
 	/* A kernel client arms and then looks; we publish and then look. One sees the other. */
 	smp_mb();
 	notify_if_armed(cq, solicited);
@@ -228,14 +231,17 @@ static int poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc)
 	return count;
 }
 
-/* As on a ConnectX, entries that are still unread raise the event at once. UCX relies on that. */
+/*
+ * As on a ConnectX, unread entries raise the event at once, which UCX relies on;
+ * but not those that an event has announced, which perftest relies on.
+ */
 static void arm_for_program(struct loomib_cq *cq, int wanted)
 {
 	u32 count;
 
 	loomib_lock();
 	atomic_or(wanted, &cq->armed);
-	count = unread(cq);
+	count = min(unread(cq), cq->since_event);
 	if (count)
 		notify_if_armed(cq, count > cq->since_solicited);
 	loomib_unlock();
