@@ -17,7 +17,7 @@ from rdma_loom.guest import qemu
 from rdma_loom.host import BUILD, LoomError, say
 from rdma_loom.toolbox.tools import run
 
-from . import chart, launcher, stored, tables
+from . import chart, launcher, stored, subnet, tables
 from .columns import COLUMNS, Column, Plan, has_work, take_samples
 from .stored import MEASURES, ROUTES, Results
 
@@ -130,6 +130,10 @@ def bench(args: argparse.Namespace) -> bool:
     counting = [name for name in measures if name in ("instructions", "scale")]
     counted = side_by_side(guests_for(counting), args.jobs)
     timed = in_turns(guests_for([name for name in measures if name == "wall"], args.rounds))
+    if "subnet" in measures:
+        timed &= in_turns(
+            [subnet.take_samples(args.kernel, args.kdir, args.rounds, results.samples)]
+        )
     if "launcher" in measures:
         timed &= in_turns([launcher.take_samples(args.kernel, args.kdir, results.samples)])
     for key, samples in earlier.samples.items():

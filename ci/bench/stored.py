@@ -10,9 +10,12 @@ from typing import NamedTuple
 from rdma_loom.host import LoomError
 
 VERSION = 1
-MEASURES = ("instructions", "scale", "wall", "launcher")
+MEASURES = ("instructions", "scale", "wall", "subnet", "launcher")
 ROUTES = ("local", "veth")
 LAUNCHER = ("rdma-loom", "local")  # the column and the route of that measure
+SUBNET = ("subnet", "guests")  # a measure, and its route
+MANAGED_TREE = 16
+TREES = (16, 36)  # of 1,344 and of 13,284 nodes
 PAIRS = (100, 5000)
 # How far the cost of a connection may grow between those two, and still count as flat.
 FLAT = 1.1
@@ -44,6 +47,9 @@ class Results:
         wanted = [(measure, column, route) for column in columns]
         names = (key.workload for prefix in wanted for key in self.samples if key[:3] == prefix)
         return list(dict.fromkeys(names))
+
+    def load_cost(self, ports: int, what: str) -> float | None:
+        return self.value(SUBNET[0], "loom-fabric", SUBNET[1], f"load-{ports}-{what.lower()}")
 
     def speedups(self, measure: str, route: str, column: str, over: str) -> dict[str, float]:
         found = {}
@@ -149,6 +155,23 @@ def _ib_targets(results: Results) -> list[Target]:
     return found + _highest("loom-ib's memory over rxe's", sizes, f"qp-at-{PAIRS[-1]}", 1)
 
 
+def _subnet_targets(results: Results) -> list[Target]:
+    over_rxe = results.speedups(*SUBNET, "loom-ib", "rxe")
+    stream = {name: value for name, value in over_rxe.items() if name.endswith("-1m")}
+    found = _lowest("loom-ib over rxe, between guests", stream, 3)
+    found += _highest("loom-ib's cost over rxe's, between guests", over_rxe, "-trip", 1.5)
+    over_ibsim = results.speedups(*SUBNET, "loom-ib", "ibsim")
+    found += _highest("OpenSM's time on loom-fabric over that on ibsim", over_ibsim, "", 2)
+    for what, bound in ("seconds", 2), ("MiB", 300):
+        small, large = (results.load_cost(ports, what) for ports in TREES)
+        if small and large:
+            name = f"loom-fabric: {what} to load fat-tree:{TREES[-1]}"
+            found.append(Target(name, large, bound, at_most=True))
+            name = f"loom-fabric: growth in {what} for ten times the nodes"
+            found.append(Target(name, large / small, 15, at_most=True))
+    return found
+
+
 def _launcher_targets(results: Results) -> list[Target]:
     def value(workload: str) -> float:
         return results.value("launcher", *LAUNCHER, workload) or 0
@@ -165,8 +188,8 @@ def _launcher_targets(results: Results) -> list[Target]:
 
 def targets(results: Results) -> list[Target]:
     """Those for which there are figures."""
-    kinds = (_siw_targets, _tuning_targets, _scale_targets, _ib_targets, _launcher_targets)
-    return [target for kind in kinds for target in kind(results)]
+    kinds = (_siw_targets, _tuning_targets, _scale_targets, _ib_targets, _subnet_targets)
+    return [target for kind in (*kinds, _launcher_targets) for target in kind(results)]
 
 
 def save(results: Results, path: Path) -> None:

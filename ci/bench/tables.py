@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from .stored import LAUNCHER, PAIRS, ROUTES, Key, Results, targets
+from .stored import LAUNCHER, PAIRS, ROUTES, SUBNET, TREES, Key, Results, targets
 
 # Each is a column of costs, or a pair that stands for the first one's speed-up over the second.
 SIW_COLUMNS = ("loom-siw", "siw", "siw-gso", "rxe", "tcp")
@@ -42,7 +42,8 @@ def _cost(results: Results, key: Key) -> str:
     if not samples:
         return ""
     median = statistics.median(samples)
-    spread = f" ±{(max(samples) - min(samples)) / 2 / median:.0%}" if key.measure == "wall" else ""
+    is_timed = key.measure != "instructions"
+    spread = f" ±{(max(samples) - min(samples)) / 2 / median:.0%}" if is_timed else ""
     return _number(median / 1000) + spread
 
 
@@ -62,7 +63,7 @@ def _costs(
     means = [statistics.geometric_mean(found.values()) if found else None for found in speedups]
     if any(means):
         rows.append(["geometric mean", *[""] * len(columns), *map(_number, means)])
-    return _table(f"{title}, in {UNITS[measure]}", rows)
+    return _table(f"{title}, in {UNITS.get(measure, UNITS['wall'])}", rows)
 
 
 def _scale(results: Results) -> str:
@@ -78,6 +79,16 @@ def _scale(results: Results) -> str:
         rows.append(row(title, f"connect-at-{pairs}", 1000))
     rows.append(row("KiB a connected QP with 16-deep queues", f"bytes-per-qp-at-{PAIRS[-1]}", 1024))
     return _table("Many connections", rows)
+
+
+def _subnet(results: Results) -> list[str]:
+    rows = [["Topology", "Seconds", "MiB"]]
+    for ports in TREES:
+        costs = (_number(results.load_cost(ports, what)) for what in ("seconds", "mib"))
+        rows.append([f"fat-tree:{ports}", *costs])
+    ratios = [("loom-ib", "rxe"), ("loom-ib", "ibsim")]
+    between = _costs(results, "Across guests", *SUBNET, ("loom-ib", "rxe", "ibsim"), ratios)
+    return [between, _table("Loading a topology", rows)]
 
 
 def _launcher(results: Results) -> str:
@@ -112,5 +123,5 @@ def report(results: Results) -> str:
         if results.workloads(measure, "local", ["loom-ib", "memcpy"]):
             parts.append(_costs(results, "InfiniBand", measure, "local", IB_COLUMNS, IB_RATIOS))
     facts = "".join(f"- {name}: {value}\n" for name, value in results.environment.items())
-    parts += [_scale(results), _launcher(results), _targets(results)]
+    parts += [_scale(results), *_subnet(results), _launcher(results), _targets(results)]
     return "\n".join(filter(None, [facts, *parts]))
