@@ -54,7 +54,8 @@ coverage: build
 
 soak: SUITE = stress
 soak: build
-	@LOOM_SOAK_SECONDS=$(call quote,$(SOAK_SECONDS)) $(PYTEST) --slow -s tests/stress/test_soak.py
+	@LOOM_SOAK_SECONDS=$(call quote,$(SOAK_SECONDS)) $(PYTEST) --slow -s -k $(call quote,$(or $(K),soak)) \
+		tests/stress/test_soak.py tests/stress/test_cluster_soak.py
 
 fuzz:
 	@LOOM_FUZZ_SECONDS=$(call quote,$(FUZZ_SECONDS)) $(MAKE) --no-print-directory check SUITE=fuzz

@@ -79,6 +79,12 @@ def new_guest(pytestconfig):
 
 
 @pytest.fixture
+def new_cluster(pytestconfig):
+    """new_cluster(nodes, subnet) boots guests on one subnet for this test alone."""
+    return pytestconfig.stash[POOL].new_cluster
+
+
+@pytest.fixture
 def guest_pair(pytestconfig):
     """guest_pair(*set_ups, second_stock=False) gives the two guests of a shared cluster."""
     return pytestconfig.stash[POOL].pair

@@ -50,6 +50,9 @@ class Guests(Pool):
     def new_guest(self, *set_ups, **changes):
         return _set_up(self.private(Plan([self._machine(**changes)])), set_ups)[0]
 
+    def new_cluster(self, nodes, subnet):
+        return self.private(Plan([self._machine(memory_mib=1536)] * nodes, ["ib"], subnet=subnet))
+
     def pair(self, *set_ups, second_stock=False):
         machines = [self._machine(), self._machine(stock=second_stock or self.options.stock)]
         return _set_up(self.shared(("pair", second_stock), lambda: Plan(machines)), set_ups)
