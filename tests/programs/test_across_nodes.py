@@ -1,20 +1,16 @@
 """Open MPI, UCX and the kernel's storage clients between nodes."""
 
 import re
-from pathlib import Path
 
 import pytest
-from rdma_loom.toolbox import tools
-from support import storage
+from support import mpi, storage
 from support.conversation import PORTS
 
 pytestmark = pytest.mark.cluster(nodes=4, link="siw,roce,ib")
 SECONDS = 900
-UCX = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_NET_DEVICES=loomib0:1"
 MPI_OVER = {
-    "ucx": f"{UCX} -x UCX_TLS=rc,self",
-    "libfabric": "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs "
-    "-x FI_VERBS_IFACE=ib0",
+    "ucx": f"{mpi.UCX} -x UCX_NET_DEVICES=loomib0:1 -x UCX_TLS=rc,self",
+    "libfabric": f"{mpi.LIBFABRIC} -x FI_VERBS_IFACE=ib0",
 }
 
 
@@ -33,21 +29,15 @@ def counter(node, name):
     ],
 )
 def test_open_mpi_checks_every_byte(cluster, over, loss, tmp_path):
-    tools.run(
-        ["mpicc", "-O1", "-o", tmp_path / "exchange", Path(__file__).parent / "mpi/exchange.c"]
-    )
     before = [(counter(node, "port_rcv_data"), counter(node, "symbol_error")) for node in cluster]
     cluster.fault(f"loss {loss}% --seed 1")
-    place = "--allow-run-as-root --hostfile $LOOM_HOSTFILE --map-by node -n 4"
     done = cluster["node1"].run(
-        f"mpirun {place} {MPI_OVER[over]} ./exchange", SECONDS, cwd=tmp_path
+        f"{mpi.ACROSS} -n 4 {MPI_OVER[over]} {mpi.build(tmp_path)}", SECONDS
     )
 
-    each = 3 * sum(32**power for power in range(5))
-    expected = [f"rank {n} on node{n + 1}: {4 * each} bytes in all" for n in range(4)]
-    assert sorted(done.stdout.splitlines()) == expected
+    assert sorted(done.stdout.splitlines()) == mpi.expected([1, 2, 3, 4])
     for node, (words, errors) in zip(cluster, before):
-        assert 4 * (counter(node, "port_rcv_data") - words) > each
+        assert 4 * (counter(node, "port_rcv_data") - words) > 3 * mpi.PAIR_BYTES
         assert (counter(node, "symbol_error") > errors) == bool(loss)
 
 

@@ -2,10 +2,9 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
-from rdma_loom.toolbox import tools
+from support import bare_root, mpi
 from support.conversation import PORTS, qperf_with_cm
 
 pytestmark = pytest.mark.cluster(nodes=4, link="siw,roce,ib")
@@ -23,19 +22,37 @@ def bytes_on(node, kind):
 
 
 def test_open_mpi_over_libfabric_on_siw(cluster, tmp_path):
-    source = Path(__file__).parent / "mpi/exchange.c"
-    tools.run(["mpicc", "-O1", "-o", tmp_path / "exchange", source])
     before = [siw_counters(node)["rx_bytes"] for node in cluster]
-    script = """mpirun --allow-run-as-root --hostfile $LOOM_HOSTFILE --map-by node -n 4 \
-        --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs \
-        -x FI_VERBS_IFACE=$LOOM_SIW_NETDEV ./exchange"""
-    lines = cluster["node1"].run(script, 600, cwd=tmp_path).stdout.splitlines()
+    options = f"-n 4 {mpi.LIBFABRIC} -x FI_VERBS_IFACE=$LOOM_SIW_NETDEV"
+    done = cluster["node1"].run(f"{mpi.ACROSS} {options} {mpi.build(tmp_path)}", 600)
 
-    each = 3 * sum(32**power for power in range(5))
-    assert sorted(lines) == [f"rank {n} on node{n + 1}: {4 * each} bytes in all" for n in range(4)]
+    assert sorted(done.stdout.splitlines()) == mpi.expected([1, 2, 3, 4])
     for node, earlier in zip(cluster, before):
-        assert siw_counters(node)["rx_bytes"] - earlier > each
+        assert siw_counters(node)["rx_bytes"] - earlier > 3 * mpi.PAIR_BYTES
         assert {"loom_siw", "loom_ucma"} <= node.guest.loaded_modules()
+
+
+def test_open_mpi_over_ucx_on_roce(cluster, tmp_path):
+    before = bytes_on(cluster["node2"], "roce")
+    options = f"-n 2 {mpi.UCX} -x UCX_NET_DEVICES=rxe0:1 -x UCX_TLS=rc,self"
+    done = cluster["node1"].run(f"{mpi.ACROSS} {options} {mpi.build(tmp_path)}", 120)
+    assert sorted(done.stdout.splitlines()) == mpi.expected([1, 2])
+    assert bytes_on(cluster["node2"], "roce") - before > mpi.PAIR_BYTES
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind, device", [("roce", "rxe0"), ("ib", "loomib0")])
+def test_the_ucx_of_debian_12(cluster, kind, device):
+    root = bare_root.unpacked("bookworm", ("ucx-utils", "ibverbs-providers"))
+    libraries = f"{root}/lib/x86_64-linux-gnu:{root}/usr/lib/x86_64-linux-gnu"
+    program = f"{root}/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 {root}/usr/bin/ucx_perftest"
+    settings = f"LD_LIBRARY_PATH={libraries} UCX_TLS=rc UCX_NET_DEVICES={device}:1"
+    command = f"{settings} {program} -p {(port := next(PORTS))} -t tag_lat -n 50 -w 5"
+    server = cluster["node1"].start(command)
+    cluster["node1"].wait_for_listener(port)
+    shown = cluster["node2"].run(f"{command} node1", 120).stdout
+    server.wait()
+    assert re.search(r"^Final: +50 ", shown, re.MULTILINE), shown
 
 
 # iWARP has no WRITE with immediate data, and ends a stream of SENDs that outruns its receiver.

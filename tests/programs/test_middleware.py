@@ -1,24 +1,13 @@
 """UCX, libfabric, Open MPI and qperf between the two HCAs, told only which transport to take."""
 
 import re
-from pathlib import Path
 
 import pytest
-from rdma_loom.toolbox import tools
+from support import mpi
 from support.conversation import AWAIT_TCP_LISTENER, PORTS
 from support.links import on
 
 SECONDS = 240
-RANK = """
-rank=$OMPI_COMM_WORLD_RANK
-UCX_NET_DEVICES=loomib$rank:1 FI_VERBS_IFACE=ib$((2 * rank)) exec "$@"
-"""
-UCX = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
-MPI_OVER = {
-    "ucx_rc": f"{UCX} -x UCX_TLS=rc,self",
-    "ucx_ud": f"{UCX} -x UCX_TLS=ud,self",
-    "libfabric": "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs",
-}
 
 
 def converse(link, port, server, client):
@@ -30,20 +19,14 @@ def converse(link, port, server, client):
     return output
 
 
-def mpirun(link, options, program):
-    """Two ranks, each kept to an HCA of its own. Returns what they printed."""
-    script = link.guest.scratch / "rank.sh"
-    script.write_text(RANK)
-    command = f"mpirun --allow-run-as-root --oversubscribe -n 2 {options} sh {script} {program}"
-    return link.guest.run(command, SECONDS).stdout
-
-
 # Debian's ucx_perftest finds its peer through MPI, unless it has a terminal.
 @on("ib")
 @pytest.mark.parametrize("transport", ["rc", "ud"])
 def test_ucx_sleeps_between_messages_and_wakes(link, transport):
     with link.carrying(2 * 1000 * 8):
-        output = mpirun(link, f"-x UCX_TLS={transport}", "ucx_perftest -t tag_lat -E sleep -n 1000")
+        program = "ucx_perftest -t tag_lat -E sleep -n 1000"
+        command = mpi.two_ranks(link.guest, f"-x UCX_TLS={transport}", program)
+        output = link.guest.run(command, SECONDS).stdout
     assert re.search(r"^Final: +1000 ", output, re.MULTILINE), output
 
 
@@ -63,14 +46,12 @@ def test_libfabric_checks_its_data(link, endpoint, size):
 
 
 @on("ib")
-@pytest.mark.parametrize("over", MPI_OVER)
+@pytest.mark.parametrize("over", mpi.ON_ONE_NODE)
 def test_open_mpi_checks_every_byte(link, over):
-    program = link.guest.scratch / "exchange"
-    tools.run(["mpicc", "-O1", "-o", program, Path(__file__).parent / "mpi/exchange.c"])
-    total = 2 * sum(32**power for power in range(5))
-    with link.carrying(total):
-        lines = mpirun(link, MPI_OVER[over], program).splitlines()
-    assert sorted(lines) == [f"rank {n} on node1: {total} bytes in all" for n in range(2)]
+    command = mpi.two_ranks(link.guest, mpi.ON_ONE_NODE[over], mpi.build(link.guest.scratch))
+    with link.carrying(2 * mpi.PAIR_BYTES):
+        lines = link.guest.run(command, SECONDS).stdout.splitlines()
+    assert sorted(lines) == mpi.expected([1, 1])
 
 
 @on("ib")

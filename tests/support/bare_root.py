@@ -29,13 +29,13 @@ ENTER = """
 """
 
 
-def unpacked(suite):
+def unpacked(suite, packages=PACKAGES):
     def fill(folder):
         index = archive.index(suite)
-        names = index.closure(PACKAGES, lambda name: name not in LEFT_OUT)
+        names = index.closure(packages, lambda name: name not in LEFT_OUT)
         deb.unpack([index.builds(name)[0] for name in names], folder, f"a bare {suite}")
 
-    return cache.entry(f"bare-{suite}-{digest(*PACKAGES, *LEFT_OUT)}", fill)
+    return cache.entry(f"bare-{suite}-{digest(*packages, *LEFT_OUT)}", fill)
 
 
 class BareRoot:

@@ -129,7 +129,7 @@ void Network::seat_all(std::span<const std::string> places) {
              std::to_string(seats_.size()));
     }
     if (seats_[*guest].adapters.size() == TRUNK_MAX_HCAS) refuse("a node has at most 2 adapters");
-    seat(*guest, *match(place.substr(equals + 1)).front());
+    seat(*guest, match(place.substr(equals + 1)));
   }
 
   auto next = nodes_.begin();
@@ -149,7 +149,7 @@ void Network::seat_all(std::span<const std::string> places) {
 }
 
 // Exactly one node. Hosts describe their adapters as "NAME HCA-1", so the first word will do.
-std::vector<Node*> Network::match(std::string_view name) {
+Node& Network::match(std::string_view name) {
   Cursor digits(name);
   const auto guid = name.starts_with("0x") ? digits.try_number<uint64_t>(16) : std::nullopt;
   std::vector<Node*> whole, by_word;
@@ -157,26 +157,26 @@ std::vector<Node*> Network::match(std::string_view name) {
     const Topology::Node& given = topology_.nodes[node.index];
     const auto has_guid = [&](const Port& port) { return port.peer && port.guids[0] == *guid; };
     if (guid && *guid && digits.rest().empty()) {
-      if (node.guid == *guid) return {&node};
+      if (node.guid == *guid) return node;
       if (std::ranges::any_of(ports_of(node), has_guid)) whole.push_back(&node);
     }
     if (name.empty()) break;
-    if (given.name == name) return {&node};
+    if (given.name == name) return node;
     if (given.description == name) whole.push_back(&node);
     if (Cursor(given.description).word() == name) by_word.push_back(&node);
   }
-  std::vector<Node*> found = std::move(whole.empty() ? by_word : whole);
+  const std::vector<Node*>& found = whole.empty() ? by_word : whole;
   if (found.empty()) refuse("nothing in the subnet is called " + quote(name));
   if (found.size() > 1) {
     refuse(quote(name) + " fits " + std::to_string(found.size()) + " nodes. Give a GUID, such as " +
            hex(found.front()->guid, 16));
   }
-  return found;
+  return *found.front();
 }
 
 std::vector<Node*> Network::find(std::string_view name) {
   const auto guest = guest_called(name, seats_.size());
-  return guest ? seats_[*guest].adapters : match(name);
+  return guest ? seats_[*guest].adapters : std::vector{&match(name)};
 }
 
 std::vector<Port*> Network::find_cables(std::string_view target) {

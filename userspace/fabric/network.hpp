@@ -49,7 +49,7 @@ class Network {
   void make_cables();
   void seat(unsigned guest, Node& adapter);
   void seat_all(std::span<const std::string> places);
-  std::vector<Node*> match(std::string_view name);
+  Node& match(std::string_view name);
 
   Topology topology_;
   subnet state_{};

@@ -1,6 +1,7 @@
 """A cluster: its nodes, the networks between them, and the place for their stray files."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TypeVar
@@ -91,9 +92,9 @@ class Cluster:
         if any(node.manages_subnet() for node in up):
             self.each(Node.await_subnet, up)
 
-    def fault(self, *words: object, on: str | None = None) -> str:
-        """As `loom-fault`, with a string of words or with several. Returns what it prints."""
-        given = faults.words_of(words)
+    def fault(self, words: str, on: str | None = None) -> str:
+        """As `loom-fault`. Returns what it prints."""
+        given = shlex.split(words)
         printed = faults.apply(given, self.fabric, self.choose(on) if on else None, self.nodes)
         if given[:1] == ["clear"] and "ib" in self.plan.links:
             self._await_subnet()

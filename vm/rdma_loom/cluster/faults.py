@@ -1,6 +1,5 @@
 """Where a fault is carried out: by loom-fabric, or by `loom-fault` in a node."""
 
-import shlex
 from collections.abc import Sequence
 
 from ..host import LoomError
@@ -9,10 +8,6 @@ from .node import Node
 
 OF_A_NODE = ("request", "cut", "stall", "resume", "port", "adapter", "event", "sa")
 GET_A_FABRIC = "It takes `--link ib`, with several nodes or with `--topology star`."
-
-
-def words_of(given: Sequence[object]) -> list[str]:
-    return shlex.split(str(given[0])) if len(given) == 1 else [str(word) for word in given]
 
 
 def has_own(node: Node) -> bool:
