@@ -78,13 +78,13 @@ TEST_F(Reply, EachRefusalHasItsErrno) {
   for (const auto& [status, error] : errnos) {
     const KernelQuery plain;
     server.send(server.next_request().response(status));
-    EXPECT_THAT(plain.outcome(), FailsWith(error)) << sa::hex(status, 4);
+    EXPECT_THAT(plain.outcome(), FailsWith(error)) << hex(status, 4);
 
     const KernelQuery segmented;
     Segments segments = segments_of(server.next_request(), table(1));
     segments.front().header.mad_hdr.status = htobe16(status);
     server.stream(segments);
-    EXPECT_THAT(segmented.outcome(), FailsWith(error)) << sa::hex(status, 4);
+    EXPECT_THAT(segmented.outcome(), FailsWith(error)) << hex(status, 4);
   }
 }
 

@@ -88,7 +88,7 @@ class Map {
   }
 
   [[nodiscard]] double label_width(const Node& node) const {
-    return kLetter * static_cast<double>(sa::printed_width(network_.label(node))) + 12;
+    return kLetter * static_cast<double>(printed_width(network_.label(node))) + 12;
   }
 
   // Adapters stand under their switches, in the order of its ports.

@@ -2,13 +2,10 @@
 // Messages about text that may hold anything.
 #pragma once
 
-#include <loom/service_record.hpp>
+#include <loom/text.hpp>
 #include <stdexcept>
 
 namespace loom::fabric {
-
-using sa::hex;
-using sa::printable;
 
 inline std::string quote(std::string_view text) {
   constexpr size_t kLongest = 80;

@@ -6,11 +6,8 @@
 #include <loom/ucma.h>
 
 #include <algorithm>
-#include <clocale>
 #include <cstring>
-#include <cwchar>
-#include <iomanip>
-#include <sstream>
+#include <ostream>
 #include <stdexcept>
 
 namespace loom::sa {
@@ -39,54 +36,6 @@ void convert_all_but_name(const From& from, To& to) {
   std::ranges::transform(from.data16, std::begin(to.data16), swap16);
   std::ranges::transform(from.data32, std::begin(to.data32), swap32);
   std::ranges::transform(from.data64, std::begin(to.data64), swap64);
-}
-
-// Names are UTF-8 whatever the user's locale is. While this lives, so is the thread's.
-class Utf8Locale {
- public:
-  Utf8Locale() {
-    static const auto utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-    before_ = ::uselocale(utf8);
-  }
-  Utf8Locale(const Utf8Locale&) = delete;
-  Utf8Locale& operator=(const Utf8Locale&) = delete;
-  ~Utf8Locale() { ::uselocale(before_); }
-
- private:
-  locale_t before_;
-};
-
-// Unicode's Bidi_Control characters, which the C library takes for printable.
-bool reorders_text(wchar_t c) {
-  return c == 0x61c || c == 0x200e || c == 0x200f || (c >= 0x202a && c <= 0x202e) ||
-         (c >= 0x2066 && c <= 0x2069);
-}
-
-struct Printed {
-  std::string text;
-  size_t width = 0;
-};
-
-Printed print(std::string_view text) {
-  const Utf8Locale locale;
-  Printed printed;
-  while (!text.empty()) {
-    std::mbstate_t state{};
-    wchar_t c = 0;
-    const size_t size = std::mbrtowc(&c, text.data(), text.size(), &state);
-    const int width = size == 0 || size > text.size() || reorders_text(c) ? -1 : ::wcwidth(c);
-    if (width >= 0) {
-      printed.text += text.substr(0, size);
-      printed.width += static_cast<size_t>(width);
-      text.remove_prefix(size);
-    } else {
-      const std::string escape = '\\' + hex(static_cast<uint8_t>(text.front()), 2).substr(1);
-      printed.text += escape;
-      printed.width += escape.size();
-      text.remove_prefix(1);
-    }
-  }
-  return printed;
 }
 
 }  // namespace
@@ -167,15 +116,5 @@ std::string format_gid(const Gid& gid) {
   return is_ipv4(gid) ? inet_ntop(AF_INET, &gid[kIpv4Offset], text.data(), text.size())
                       : inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
 }
-
-std::string hex(uint64_t value, int digits) {
-  std::ostringstream out;
-  out << "0x" << std::hex << std::setfill('0') << std::setw(digits) << value;
-  return out.str();
-}
-
-std::string printable(std::string_view text) { return print(text).text; }
-
-size_t printed_width(std::string_view text) { return print(text).width; }
 
 }  // namespace loom::sa

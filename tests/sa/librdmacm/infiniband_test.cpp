@@ -93,7 +93,7 @@ TEST_F(InfiniBand, NoRecordIsAnErrorAndTheIdMayTryAgainById) {
 
   const Registered service(port, services("late", 2));
   const Records second = destinations(Records{service.records()[1]});
-  EXPECT_EQ(destinations(client.resolve(sa::hex(second[0].id, 1))), second);
+  EXPECT_EQ(destinations(client.resolve(hex(second[0].id, 1))), second);
   EXPECT_EQ(destinations(getaddrinfo_sa(std::to_string(second[0].id))), second);
 }
 

@@ -26,7 +26,7 @@ TEST_F(Roce, NoRecordIsAnErrorAndTheIdMayTryAgainById) {
   EXPECT_THAT(client.outcome("late"), FailsWith(ENODATA));
   const Registered service(port, make_records("late", 2, sa::parse_gid(host)));
   const Record& second = service.records()[1];
-  EXPECT_EQ(destinations(client.resolve(sa::hex(second.id, 1))), destinations(Records{second}));
+  EXPECT_EQ(destinations(client.resolve(hex(second.id, 1))), destinations(Records{second}));
 }
 
 TEST_F(Roce, AnIdWithoutAChannelResolvesSynchronously) {

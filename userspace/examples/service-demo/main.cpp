@@ -33,11 +33,11 @@ void resolve(Id& client, const std::string& name) {
   client.resolve_service({.name = name});
   const Event answer = client.channel().next_event();
   if (answer.event != LOOM_UCM_EVENT_ADDRINFO_RESOLVED) {
-    loom::throw_errno("cannot resolve " + loom::sa::printable(name), -answer.status);
+    loom::throw_errno("cannot resolve " + loom::printable(name), -answer.status);
   }
   for (const loom_ucm_service_rec& record : client.query_services().entries) {
     const Address address = Address::of(record);
-    std::cout << "resolved " << loom::sa::printable(name) << " to "
+    std::cout << "resolved " << loom::printable(name) << " to "
               << loom::sa::format_gid(address.gid()) << " port " << address.port() << '\n';
   }
   // With no address of our choosing, the route leads to the first record.
@@ -58,7 +58,7 @@ Id connect(Id& client, Channel& server_channel) {
   const auto& data = response.param.conn.private_data;
   const std::string greeting(std::begin(data), std::end(data));
   std::cout << "connected; the server says: "
-            << loom::sa::printable(greeting.substr(0, greeting.find('\0'))) << '\n';
+            << loom::printable(greeting.substr(0, greeting.find('\0'))) << '\n';
   return server;
 }
 
@@ -66,7 +66,7 @@ void inject_and_read(Id& id) {
   id.inject(LOOM_UCM_EVENT_USER, 7, 0x1122334455667788);
   const Event event = id.channel().expect(LOOM_UCM_EVENT_USER);
   std::cout << "read back a USER event: status " << event.status << ", argument "
-            << loom::sa::hex(event.arg(), 16) << '\n';
+            << loom::hex(event.arg(), 16) << '\n';
 }
 
 void run(const std::string& name, bool infiniband, const std::string& host, uint16_t port) {

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include <loom/text.hpp>
+
 namespace loom::sa {
 
 using Gid = std::array<uint8_t, 16>;
@@ -61,12 +63,5 @@ constexpr uint64_t service_id(uint16_t port_space, uint16_t port) {
 Gid parse_gid(const std::string& text);
 std::string format_gid(const Gid& gid);
 bool is_ipv4(const Gid& gid);
-
-// "0x" and at least `digits` digits.
-std::string hex(uint64_t value, int digits);
-// Text from the wire, made safe for a terminal: what is not printable UTF-8 becomes \xNN.
-std::string printable(std::string_view text);
-// How many columns of a terminal that takes.
-size_t printed_width(std::string_view text);
 
 }  // namespace loom::sa
