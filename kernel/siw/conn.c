@@ -4,6 +4,7 @@
 
 #include "conn.h"
 #include "trace.h"
+#include "why.h"
 #include "workqueue.h"
 
 void siw_conn_put(struct siw_conn *conn)
@@ -195,6 +196,10 @@ void siw_conn_drop_all(struct siw_device *dev, u32 qp_num, bool reset)
 	for (id = 0; (conn = siw_conn_find(dev, &id, true)); id++) {
 		lock_sock(conn->sk);
 		if (qp_num == SIW_ALL_QPS || (conn->qp && conn->qp->ibqp.qp_num == qp_num)) {
+			if (qp_num == SIW_ALL_QPS)
+				siw_why(conn, LOOM_WHY_CABLE, "is on a link that has gone down");
+			else
+				siw_why(conn, LOOM_WHY_FAULT, "was cut by an injected fault");
 			if (reset && siw_conn_streams(conn))
 				siw_qp_event(conn->qp, IB_EVENT_QP_FATAL);
 			siw_conn_close(conn, -ECONNRESET);

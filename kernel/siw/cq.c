@@ -28,6 +28,11 @@ static const enum ib_wc_status wc_statuses[SIW_NUM_WC_STATUS] = {
 	[SIW_WC_GENERAL_ERR]		= IB_WC_GENERAL_ERR,
 };
 
+enum ib_wc_status siw_status_to_ib(enum siw_wc_status status)
+{
+	return wc_statuses[status];
+}
+
 /* Negative for a status that the provider's completions cannot express. */
 int siw_status_from_ib(enum ib_wc_status status)
 {

@@ -28,6 +28,7 @@ int siw_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int siw_poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc);
 int siw_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 bool siw_cq_push(struct ib_cq *ibcq, struct ib_qp *ibqp, const struct siw_completion *done);
+enum ib_wc_status siw_status_to_ib(enum siw_wc_status status);
 int siw_status_from_ib(enum ib_wc_status status);
 void siw_cq_call_owed(struct siw_cq *cq);
 void siw_cq_forget(struct ib_cq *ibcq, struct ib_qp *ibqp);

@@ -4,6 +4,7 @@
 #include "handshake.h"
 #include "stream.h"
 #include "tx.h"
+#include "why.h"
 
 /*
  * RFC 5044 has the responder wait for the initiator's first FPDU, but many
@@ -246,9 +247,12 @@ void siw_handshake_step(struct siw_conn *conn)
 		return;
 	if (!err && time_after_eq(jiffies, conn->deadline))
 		err = -ETIMEDOUT;
-	if (!err)
+	if (!err) {
 		siw_conn_wake_at(conn, conn->deadline);
-	else if (conn->state == SIW_OFFERED && err == -ETIMEDOUT)
+		return;
+	}
+	siw_why_lost(conn, err);
+	if (conn->state == SIW_OFFERED && err == -ETIMEDOUT)
 		siw_handshake_refuse(conn, NULL, 0);
 	else
 		siw_conn_close(conn, err);

@@ -28,6 +28,7 @@ struct siw_qp {
 	u8 ord;
 	u8 ird;
 	u32 access;
+	u32 writes_taken;		/* segments, counted by @conn; stands for a receive PSN */
 	struct siw_sendq sq;
 	struct siw_ring rq;
 	struct siw_receive receive;

@@ -160,6 +160,8 @@ int siw_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	attr->path_mtu = netdev ? ib_mtu_int_to_enum(READ_ONCE(netdev->mtu)) : IB_MTU_256;
 	dev_put(netdev);
 	report_caps(qp, &attr->cap);
+	/* iWARP has no PSNs. With this, loom-sanitize can tell that the peer has written. */
+	attr->rq_psn = READ_ONCE(qp->writes_taken) & 0xffffff;
 
 	spin_lock_irqsave(&qp->lock, flags);
 	attr->qp_state = qp->state;

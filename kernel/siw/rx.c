@@ -214,6 +214,8 @@ static void begin_segment(struct siw_conn *conn)
 
 	switch (rx->seg.opcode) {
 	case RDMAP_WRITE:
+		WRITE_ONCE(conn->qp->writes_taken, conn->qp->writes_taken + !!rx->seg.payload);
+		break;
 	case RDMAP_READ_REQUEST:
 		break;
 	case RDMAP_READ_RESPONSE:

@@ -7,6 +7,7 @@
 #include "stream.h"
 #include "trace.h"
 #include "tx.h"
+#include "why.h"
 
 /* What a run may send before it leaves the rest to the worker. */
 static const size_t budgets[] = {
@@ -74,6 +75,7 @@ static void fail(struct siw_conn *conn)
 	enum term_cause cause = conn->rx.cause;
 	struct siw_rx *rx = &conn->rx;
 
+	siw_why_terminated(conn);
 	/* The READs that were answered before the fault have succeeded. */
 	siw_sendq_retire(&conn->qp->sq, conn->tx.sent);
 	if (rx->terminated) {
@@ -145,6 +147,7 @@ void siw_stream_step(struct siw_conn *conn)
 	if (!siw_conn_streams(conn))
 		return;
 	if (conn->state == SIW_AWAIT_RTR && late) {
+		siw_why_lost(conn, -ETIMEDOUT);
 		close_with_event(conn, IB_EVENT_QP_FATAL);
 		return;
 	}
@@ -155,10 +158,13 @@ void siw_stream_step(struct siw_conn *conn)
 	if (rx->phase == SIW_RX_AWAIT_BUFFER)
 		return;
 	ended = siw_conn_ended(conn);
-	if (ended == -ESHUTDOWN && !rx->header_len && !rx->gathered)
+	if (ended == -ESHUTDOWN && !rx->header_len && !rx->gathered) {
+		siw_why_lost(conn, 0);
 		siw_conn_close(conn, 0);
-	else if (ended)
+	} else if (ended) {
+		siw_why_lost(conn, ended);
 		close_with_event(conn, IB_EVENT_QP_FATAL);
+	}
 }
 
 void siw_stream_disconnect(struct siw_conn *conn)
@@ -169,6 +175,7 @@ void siw_stream_disconnect(struct siw_conn *conn)
 		conn->tx.held &= conn->state == SIW_AWAIT_RTR;
 		siw_stream_run(conn, SIW_AS_OWNER);
 	}
+	siw_why(conn, LOOM_WHY_FLUSH, "was disconnected by its owner");
 	siw_conn_close(conn, 0);
 	release_sock(conn->sk);
 }

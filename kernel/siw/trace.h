@@ -7,6 +7,8 @@
 
 #include <linux/tracepoint.h>
 
+#include "../common/why.h"
+#include "../common/why_event.h"
 #include "conn.h"
 
 TRACE_DEFINE_ENUM(IB_QPS_RESET);
@@ -120,6 +122,11 @@ TRACE_EVENT(loom_siw_terminate,
 	TP_printk("device=%u qp=%u %s layer=%u type=%u code=%u", __entry->device, __entry->qp,
 		  __entry->sent ? "sent" : "received", __entry->layer, __entry->type,
 		  __entry->code)
+);
+
+DEFINE_EVENT(loom_why, loom_siw_why,
+	TP_PROTO(const struct loom_why *why, struct va_format *vaf),
+	TP_ARGS(why, vaf)
 );
 
 #endif

@@ -2,6 +2,7 @@
 /* Turning send requests and the peer's READ requests into FPDUs. */
 #include "conn.h"
 #include "tx.h"
+#include "why.h"
 
 /* RFC 5044's longest ULPDU, less a cache line for either header. */
 #define LARGE_PAYLOAD	(64768 - 64)
@@ -262,10 +263,11 @@ static struct loom_sgl request_sgl(struct siw_conn *conn)
 	};
 }
 
-static void request_fail(struct siw_tx *tx, enum siw_wc_status status)
+static __cold void request_fail(struct siw_conn *conn, enum siw_wc_status status, bool injected)
 {
-	tx->request->status = status;
-	tx->failed = true;
+	siw_why_failed(conn, siw_status_to_ib(status), injected);
+	conn->tx.request->status = status;
+	conn->tx.failed = true;
 }
 
 static void request_staged(struct siw_tx *tx)
@@ -332,7 +334,7 @@ static int add_data(struct siw_conn *conn)
 	seg.offset = tx->offset + (write ? sqe->raddr : 0);
 	err = add_fpdu(conn, &seg, &from);
 	if (err > 0)
-		request_fail(tx, SIW_WC_LOC_PROT_ERR);
+		request_fail(conn, SIW_WC_LOC_PROT_ERR, false);
 	if (err)
 		return err;
 
@@ -385,13 +387,10 @@ static enum siw_wc_status request_measure(struct siw_conn *conn)
 /* Nothing of a request with a bad key goes out. One of a single FPDU is checked by copying it. */
 static enum siw_wc_status request_check(struct siw_conn *conn)
 {
-	enum ib_wc_status injected = loom_fault_next(&conn->dev->fault, &conn->qp->ibqp);
 	bool read = is_read(conn->tx.sqe.opcode);
 	enum siw_wc_status status;
 	struct loom_sgl sgl;
 
-	if (unlikely(injected))
-		return siw_status_from_ib(injected);
 	status = request_measure(conn);
 	if (status || (!read && conn->tx.request->bytes <= max_payload(conn)))
 		return status;
@@ -426,7 +425,7 @@ static void run_local(struct siw_conn *conn)
 	else
 		status = loom_mr_invalidate(&conn->dev->regions, pd, sqe->rkey, false);
 	if (status)
-		request_fail(&conn->tx, SIW_WC_LOC_PROT_ERR);
+		request_fail(conn, SIW_WC_LOC_PROT_ERR, false);
 	else
 		request_staged(&conn->tx);
 }
@@ -439,6 +438,7 @@ static bool request_ready(struct siw_conn *conn)
 
 	while (!tx->failed) {
 		if (!tx->request) {
+			enum ib_wc_status injected;
 			enum siw_wc_status status;
 
 			if (!siw_sendq_posted(&conn->qp->sq, conn->qp->sq.ring.get))
@@ -446,9 +446,10 @@ static bool request_ready(struct siw_conn *conn)
 			tx->request = siw_sendq_take(&conn->qp->sq, &tx->sqe);
 			if (!tx->request)
 				return false;
-			status = request_check(conn);
+			injected = loom_fault_next(&conn->dev->fault, &conn->qp->ibqp);
+			status = unlikely(injected) ? siw_status_from_ib(injected) : request_check(conn);
 			if (unlikely(status)) {
-				request_fail(tx, status);
+				request_fail(conn, status, injected);
 				break;
 			}
 		}

@@ -10,6 +10,7 @@ else
 	loom-insmod loom_ib hcas=2 ports=2 id=$((LOOM_NODE - 1))
 	manager=$LOOM_NODE
 fi
+loom-why on loom_ib
 [ -d /sys/kernel/config/loom_ib ] || mount -t configfs configfs /sys/kernel/config
 # After a reload, the OpenSM that this names has gone.
 [ ! -e /run/loom/opensm/pid ] || rm /run/loom/opensm/pid

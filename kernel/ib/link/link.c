@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The way out of an HCA's port. */
+#include "drop.h"
 #include "link.h"
 #include "outflow.h"
 #include "switch.h"
@@ -41,6 +42,7 @@ void loomib_link_send(struct subnet_port *from, const struct loomib_packet *pack
 	}
 	if (unlikely(!subnet_sends(from, false) || !loomib_fits_link(from, packet))) {
 		subnet_count(from, SUBNET_XMIT_DISCARDS, packet->count);
+		loomib_link_drop_at(from, packet);
 		return;
 	}
 	if (subnet_owns_lid(from, packet->dlid)) {
@@ -48,8 +50,10 @@ void loomib_link_send(struct subnet_port *from, const struct loomib_packet *pack
 		return;
 	}
 	if (unlikely(subnet_is_multicast(packet->dlid))) {
-		if (packet->service != LOOMIB_UD)
+		if (packet->service != LOOMIB_UD) {
+			loomib_link_drop(packet, LOOM_WHY_LID, "only a datagram may go to a group");
 			return;
+		}
 		loop_multicast(from, packet, payload);
 	}
 

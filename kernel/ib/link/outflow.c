@@ -3,6 +3,7 @@
 #include <linux/etherdevice.h>
 #include <linux/random.h>
 
+#include "drop.h"
 #include "outflow.h"
 #include "wire.h"
 
@@ -127,7 +128,10 @@ void loomib_outflow_send(struct subnet_port *from, const struct loomib_packet *r
 		loom_span_read(payload, at, one.length);
 		memset(at + one.length, 0, -one.length & 3);
 	}
-	subnet_count(from, SUBNET_XMIT_DISCARDS, run->count - i);
+	if (unlikely(i != run->count)) {
+		subnet_count(from, SUBNET_XMIT_DISCARDS, run->count - i);
+		loomib_link_drop(run, LOOM_WHY_CABLE, "the trunk to loom-fabric takes nothing");
+	}
 }
 
 static bool window_is_open(void)

@@ -117,6 +117,22 @@ struct loomib_packet {
 	struct loomib_grh grh;
 };
 
+static inline const char *loomib_kind_name(u8 kind)
+{
+	static const char * const names[LOOMIB_KINDS] = {
+		"a reserved opcode", "a SEND", "a WRITE", "a READ", "an atomic", "an atomic", "a FLUSH",
+		"an ATOMIC WRITE", "the answer to a READ", "an ACK or a NAK", "the answer to an atomic",
+	};
+
+	return names[kind];
+}
+
+/* RC sends a packet again, as the MAD layer does. A multicast need not reach anyone. */
+static inline bool loomib_loss_is_unnoticed(const struct loomib_packet *packet)
+{
+	return packet->service != LOOMIB_RC && packet->qpn > 1 && packet->qpn != LOOMIB_QPN_MASK;
+}
+
 /* How many packets a message takes at an MTU of 1 << @shift. */
 static inline u32 loomib_packet_count(u32 length, u32 shift)
 {

@@ -2,6 +2,7 @@
 /* The subnet's plain data in the kernel: its lock, and who hears of its changes. */
 #include <linux/ktime.h>
 
+#include "drop.h"
 #include "state.h"
 
 struct star loomib_subnet;
@@ -72,12 +73,17 @@ void loomib_arrive(struct subnet_port *port, const struct loomib_packet *packet,
 {
 	struct loom_span payload;
 
-	if (!subnet_takes(port, packet->management))
+	if (!subnet_takes(port, packet->management)) {
+		loomib_link_drop(packet, LOOM_WHY_CABLE, "the port that it reached is not active");
 		return;
+	}
 	if (!subnet_owns_lid(port, packet->dlid) &&
 	    (packet->management ? packet->dlid != SUBNET_PERMISSIVE_LID :
-				  !subnet_is_multicast(packet->dlid)))
+				  !subnet_is_multicast(packet->dlid))) {
+		loomib_link_drop(packet, LOOM_WHY_LID, "it reached the port with LID %u",
+				 READ_ONCE(port->lid));
 		return;
+	}
 	loomib_count(port, SUBNET_RCV_WORDS, packet, loomib_packet_bytes(packet));
 	loom_span_of(&payload, bytes, packet->length);
 	loomib_above.receive(port, packet, &payload);

@@ -3,6 +3,7 @@
 #include <rdma/ib_mad.h>
 
 #include "../subnet/pma.h"
+#include "drop.h"
 #include "switch.h"
 #include "wire.h"
 
@@ -13,6 +14,7 @@ static void leave_for(struct subnet_port *to, const struct loomib_packet *packet
 {
 	if (unlikely(!loomib_fits_link(to->peer, packet))) {
 		subnet_count(to->peer, SUBNET_XMIT_DISCARDS, packet->count);
+		loomib_link_drop_at(to->peer, packet);
 		return;
 	}
 	loomib_count_crossing(to->peer, packet, bytes);
@@ -30,8 +32,10 @@ static noinline void answer(struct subnet_port *self, const struct loomib_packet
 	bool answered;
 	u16 pkey;
 
-	if (request->service != LOOMIB_UD || request->qpn != 1 || request->length != sizeof(mad))
+	if (request->service != LOOMIB_UD || request->qpn != 1 || request->length != sizeof(mad)) {
+		loomib_link_drop(request, LOOM_WHY_LID, "that is the LID of the switch");
 		return;
+	}
 	loom_span_read(payload, mad, sizeof(mad));
 	flags = loomib_subnet_lock();
 	pkey = pma_admit(self, request->pkey, request->source.qkey);
@@ -64,13 +68,30 @@ static noinline void replicate(struct subnet_port *arrival, const struct loomib_
 	}
 }
 
+static __cold void drop_unrouted(struct subnet_port *arrival, const struct loomib_packet *packet)
+{
+	const struct subnet_port *port = loomib_subnet.hca_ports;
+
+	subnet_count(arrival, SUBNET_RELAY_ERRORS, packet->count);
+	/* By the LIDs and not by the table, from which the manager soon takes a dead cable. */
+	for (; port < loomib_subnet.hca_ports + loomib_subnet.link_count; port++) {
+		if (subnet_owns_lid(port, packet->dlid) && !subnet_link_carries(port->peer, false)) {
+			loomib_link_drop_at(port->peer, packet);
+			return;
+		}
+	}
+	loomib_link_drop(packet, LOOM_WHY_NO_ROUTE, "the switch has no route to that LID");
+}
+
 void loomib_switch_forward(struct subnet_port *arrival, const struct loomib_packet *packet,
 			   struct loom_span *payload, u32 bytes)
 {
 	struct subnet_port *self = &loomib_subnet.sw_ports[0], *to;
 
-	if (!subnet_takes(arrival, false))
+	if (unlikely(!subnet_takes(arrival, false))) {
+		loomib_link_drop_at(arrival, packet);
 		return;
+	}
 	loomib_count(arrival, SUBNET_RCV_WORDS, packet, bytes);
 	if (subnet_is_multicast(packet->dlid)) {
 		replicate(arrival, packet, payload, bytes);
@@ -78,7 +99,7 @@ void loomib_switch_forward(struct subnet_port *arrival, const struct loomib_pack
 	}
 	to = star_forward(&loomib_subnet, self, packet->dlid);
 	if (unlikely(!to)) {
-		subnet_count(arrival, SUBNET_RELAY_ERRORS, packet->count);
+		drop_unrouted(arrival, packet);
 	} else if (unlikely(to == self)) {
 		loomib_count(self, SUBNET_RCV_WORDS, packet, bytes);
 		answer(self, packet, payload);

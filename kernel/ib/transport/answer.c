@@ -5,6 +5,7 @@
  * read only here, so a later request without a fence may have changed it.
  */
 #include "answer.h"
+#include "why.h"
 #include "window.h"
 
 static_assert(LOOMIB_MAX_FETCHES == 16, "owed_answers is rotated as 16 bits");
@@ -93,6 +94,8 @@ static void send_answer(struct loomib_qp *qp, struct loomib_answer *answer,
 	packet->length = min_t(u32, answer->left, most);
 	if (loomib_remote_open(&payload, qp, answer->key, answer->addr, packet->length,
 			       IB_ACCESS_REMOTE_READ)) {
+		loomib_why_qp(qp, LOOM_WHY_KEY, "has lost key 0x%x, and cannot answer a READ of QP 0x%x at LID %u",
+			      answer->key, qp->config.dest_qpn, qp->config.path.address.dlid);
 		abandon(&qp->responder, answer);
 		return;
 	}

@@ -6,6 +6,7 @@
 #include "datagram.h"
 #include "flight.h"
 #include "payload.h"
+#include "why.h"
 
 /* A request that names a Q_Key with this bit gets its own QP's instead. */
 #define QKEY_CONTROLLED		0x80000000
@@ -15,11 +16,17 @@ static int admit(struct loomib_qp *qp, struct subnet_port *port, const struct lo
 {
 	int index = qp->config.path.pkey_index;
 
-	if (!loomib_qp_receives(qp) || port != loomib_qp_port(qp))
+	if (port != loomib_qp_port(qp)) {
+		loomib_why_refused(qp, packet, LOOM_WHY_LID, "is on port %u, and it came to port %u",
+				   qp->config.path.address.port, port->number);
 		return -1;
+	}
 	/* The MAD layer does not replace a receive that has failed. */
-	if (qp->number <= 1 && packet->length != sizeof(struct ib_mad))
+	if (qp->number <= 1 && packet->length != sizeof(struct ib_mad)) {
+		loomib_why_refused(qp, packet, LOOM_WHY_LENGTH, "takes only MADs, and not %u bytes",
+				   packet->length);
 		return -1;
+	}
 	if (!qp->number)
 		return 0;
 
@@ -29,10 +36,12 @@ static int admit(struct loomib_qp *qp, struct subnet_port *port, const struct lo
 		index = -1;
 	if (index < 0) {
 		loomib_count_violation(&port->pkey_violations);
+		loomib_why_pkey(qp, packet, port, qp->config.path.pkey_index);
 		return -1;
 	}
 	if (packet->source.qkey != qp->config.qkey) {
 		loomib_count_violation(&port->qkey_violations);
+		loomib_why_refused(qp, packet, LOOM_WHY_QKEY, "has Q_Key 0x%x", qp->config.qkey);
 		return -1;
 	}
 	return index;
@@ -45,8 +54,12 @@ static enum ib_wc_status place(struct loomib_qp *qp, const struct loomib_packet 
 	const struct loom_sgl list = loomib_receive_list(qp);
 	u8 grh[LOOMIB_GRH_BYTES];
 
-	if (sizeof(grh) + packet->length > qp->receive->room)
+	if (sizeof(grh) + packet->length > qp->receive->room) {
+		loomib_why_refused(qp, packet, LOOM_WHY_LENGTH,
+				   "has %llu bytes in its receive with wr_id %llu, and needs 40 for a GRH and %u",
+				   qp->receive->room, qp->receive->wr_id, packet->length);
 		return IB_WC_LOC_LEN_ERR;
+	}
 	if (packet->global) {
 		loomib_wire_build_grh(grh, packet);
 		if (loom_sgl_write(&list, 0, grh, sizeof(grh)))
@@ -62,12 +75,18 @@ void loomib_take_datagram(struct loomib_qp *qp, struct subnet_port *port,
 	int pkey_index = admit(qp, port, packet);
 	enum ib_wc_status status;
 
-	if (pkey_index < 0 || !loomib_qp_take_receive(qp))
+	if (pkey_index < 0)
 		return;
+	if (!loomib_qp_take_receive(qp)) {
+		loomib_why_refused(qp, packet, LOOM_WHY_NO_RECEIVE, "has no receive posted");
+		return;
+	}
 	status = place(qp, packet, payload);
 	/* Only its owner's mistake stops the QP; no sender can. */
-	if (status == IB_WC_LOC_PROT_ERR)
+	if (status == IB_WC_LOC_PROT_ERR) {
+		loomib_why_receive(qp, packet);
 		loomib_qp_fail(qp);
+	}
 	if (status)
 		loomib_qp_fail_receive(qp, status);
 	else

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The end of a request: each completes once, and in the order of its queue. */
 #include "flight.h"
+#include "why.h"
 
 static __always_inline void finish(struct loomib_qp *qp, enum ib_wc_status status)
 {
@@ -23,7 +24,7 @@ static __always_inline void finish(struct loomib_qp *qp, enum ib_wc_status statu
 		};
 
 		if (unlikely(!qp->host->send_done(qp, index, &done)))
-			loomib_qp_fail_with(qp, IB_EVENT_QP_FATAL);
+			loomib_qp_overrun(qp);
 	}
 }
 
@@ -34,6 +35,7 @@ void loomib_flight_succeed(struct loomib_qp *qp)
 
 void loomib_flight_fail(struct loomib_qp *qp, enum ib_wc_status status)
 {
+	loomib_why_failed(qp, status);
 	/* The state has changed before anyone can see the completion. */
 	if (loomib_qp_sends(qp)) {
 		WRITE_ONCE(qp->state, qp->service == LOOMIB_RC ? IB_QPS_ERR : IB_QPS_SQE);
@@ -55,7 +57,10 @@ bool loomib_flight_flush(struct loomib_qp *qp)
 				return false;
 			loomib_flight_begin(qp, send, 0);
 		}
-		loomib_flight_fail(qp, IB_WC_WR_FLUSH_ERR);
+		if (left == LOOMIB_FLUSH_BATCH)
+			loomib_why_qp(qp, LOOM_WHY_FLUSH, "is in %s; its send queue is flushed",
+				      loom_state_name(qp->state));
+		finish(qp, IB_WC_WR_FLUSH_ERR);
 	}
 	return true;
 }

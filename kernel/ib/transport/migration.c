@@ -6,6 +6,7 @@
  * its owner says so, or a packet with the bit comes by the alternate.
  */
 #include "migration.h"
+#include "why.h"
 
 bool loomib_migrate(struct loomib_qp *qp)
 {
@@ -33,10 +34,14 @@ bool loomib_path_admits(struct loomib_qp *qp, struct subnet_port *port,
 			config->bad_migration_reported = true;
 			qp->host->event(qp, IB_EVENT_PATH_MIG_ERR);
 		}
+		loomib_why_refused(qp, packet, LOOM_WHY_LID,
+				   "expects it from LID %u on port %u, and it came from LID %u on port %u",
+				   path->address.dlid, path->address.port, packet->slid, port->number);
 		return false;
 	}
 	if (unlikely(!subnet_pkeys_match(packet->pkey, READ_ONCE(port->pkeys[path->pkey_index])))) {
 		loomib_count_violation(&port->pkey_violations);
+		loomib_why_pkey(qp, packet, port, path->pkey_index);
 		return false;
 	}
 	if (unlikely(follow))

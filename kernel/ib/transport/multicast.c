@@ -88,7 +88,8 @@ void loomib_take_multicast(struct loomib_adapter *adapter, struct subnet_port *p
 	if (packet->service != LOOMIB_UD || !packet->global || packet->qpn != IB_MULTICAST_QPN)
 		return;
 	list_for_each_entry(attachment, &adapter->attachments, link) {
-		if (is_for(attachment, packet->grh.destination)) {
+		if (is_for(attachment, packet->grh.destination) && loomib_qp_receives(attachment->qp) &&
+		    loomib_qp_port(attachment->qp) == port) {
 			struct loom_span copy = *payload;
 
 			loomib_take_datagram(attachment->qp, port, packet, &copy);

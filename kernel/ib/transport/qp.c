@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the two sides of a QP share: its address, its failure, the end of a receive. */
 #include "qp.h"
+#include "why.h"
 
 void loomib_qp_address(struct loomib_qp *qp, struct loomib_packet *packet)
 {
@@ -22,19 +23,20 @@ void loomib_qp_fail(struct loomib_qp *qp)
 	loomib_task_wake(&qp->send_task);
 }
 
-void loomib_qp_fail_with(struct loomib_qp *qp, enum ib_event_type type)
+void loomib_qp_break(struct loomib_qp *qp, enum loom_cause cause, const char *what)
 {
 	if (qp->state == IB_QPS_ERR)
 		return;
+	loomib_why_qp(qp, cause, "%s", what);
 	loomib_qp_fail(qp);
-	qp->host->event(qp, type);
+	qp->host->event(qp, IB_EVENT_QP_FATAL);
 }
 
 static void end_receive(struct loomib_qp *qp, const struct loomib_completion *done)
 {
 	qp->responder.has_receive = false;
 	if (unlikely(!qp->host->receive_done(qp, done)))
-		loomib_qp_fail_with(qp, IB_EVENT_QP_FATAL);
+		loomib_qp_overrun(qp);
 }
 
 void loomib_qp_deliver(struct loomib_qp *qp, const struct loomib_packet *last, u32 length,

@@ -8,6 +8,7 @@
 #define LOOMIB_QP_H
 
 #include "../../common/fault.h"
+#include "../../common/why.h"
 #include "../engine.h"
 #include "request.h"
 
@@ -148,6 +149,7 @@ struct loomib_qp {
 	u64 serial;			/* unlike its number, never used again */
 	u32 index;			/* in the adapter's table */
 	u32 number;
+	int owner;			/* as loom_why has it */
 	enum loomib_service service;
 	bool signal_all;
 	bool shares_receives;
@@ -187,8 +189,13 @@ void loomib_qp_address(struct loomib_qp *qp, struct loomib_packet *packet);
 
 /* Enters the error state. The queues are flushed in a later turn. */
 void loomib_qp_fail(struct loomib_qp *qp);
-/* The same, with an event to say why, unless the QP has failed already. */
-void loomib_qp_fail_with(struct loomib_qp *qp, enum ib_event_type type);
+/* The same, with a fatal event, unless the QP has failed already. @what follows its name. */
+void loomib_qp_break(struct loomib_qp *qp, enum loom_cause cause, const char *what);
+
+static inline void loomib_qp_overrun(struct loomib_qp *qp)
+{
+	loomib_qp_break(qp, LOOM_WHY_OVERRUN, "has a completion for a CQ that is full");
+}
 
 static inline bool loomib_qp_take_receive(struct loomib_qp *qp)
 {

@@ -6,13 +6,34 @@
 #include "answer.h"
 #include "payload.h"
 #include "responder.h"
+#include "why.h"
 #include "window.h"
 
 #define FLUSH_ACCESS	(IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_FLUSH_PERSISTENT)
 
-static u8 not_ready(const struct loomib_qp *qp)
+static u8 not_ready(const struct loomib_qp *qp, const struct loomib_packet *packet)
 {
+	loomib_why_refused(qp, packet, LOOM_WHY_NO_RECEIVE, "has no receive posted");
 	return LOOMIB_NAK_NOT_READY | qp->config.min_rnr_timer;
+}
+
+/* It lacks the right @needed, or else is malformed. */
+static __cold u8 invalid(const struct loomib_qp *qp, const struct loomib_packet *packet, u32 needed)
+{
+	if (needed && !(qp->config.access & needed))
+		loomib_why_refused(qp, packet, LOOM_WHY_ACCESS,
+				   "does not allow that in its qp_access_flags");
+	else
+		loomib_why_refused(qp, packet, LOOM_WHY_MALFORMED,
+				   "finds it misaligned, of a wrong length, or out of its place");
+	return LOOMIB_NAK_INVALID;
+}
+
+static __cold u8 forbidden(struct loomib_qp *qp, const struct loomib_packet *packet,
+			   const struct loomib_target *target, u32 len, u32 access)
+{
+	loomib_why_target(qp, packet, target, len, access);
+	return LOOMIB_NAK_ACCESS;
 }
 
 static u8 spoil_receive(struct loomib_qp *qp, enum ib_wc_status status, u8 nak)
@@ -38,21 +59,30 @@ static u8 take_send(struct loomib_qp *qp, const struct loomib_packet *packet,
 	struct loom_sgl list;
 
 	if (!loomib_qp_take_receive(qp))
-		return not_ready(qp);
+		return not_ready(qp, packet);
 	/* The packets before the one that is too much are placed. */
 	if (unlikely(len > qp->receive->room - r->offset))
 		len = round_down(qp->receive->room - r->offset, 1U << qp->config.mtu_shift);
 	list = loomib_receive_list(qp);
-	if (!loomib_scatter(&list, r->offset, payload, len))
+	if (!loomib_scatter(&list, r->offset, payload, len)) {
+		loomib_why_receive(qp, packet);
 		return spoil_receive(qp, IB_WC_LOC_PROT_ERR, LOOMIB_NAK_OPERATION);
-	if (unlikely(len != packet->length || r->offset + len > LOOMIB_MAX_MESSAGE))
+	}
+	if (unlikely(len != packet->length || r->offset + len > LOOMIB_MAX_MESSAGE)) {
+		loomib_why_refused(qp, packet, LOOM_WHY_LENGTH,
+				   "has %llu bytes in its receive with wr_id %llu, and needs at least %u",
+				   qp->receive->room, qp->receive->wr_id, r->offset + packet->length);
 		return spoil_receive(qp, IB_WC_LOC_LEN_ERR, LOOMIB_NAK_INVALID);
+	}
 
 	if (unlikely(packet->flags & LOOMIB_INVALIDATE)) {
 		/* The payload may come from that very region, and would hold up its own end. */
 		loom_span_close(payload);
-		if (!loomib_invalidate(qp, packet->extra, true))
+		if (!loomib_invalidate(qp, packet->extra, true)) {
+			loomib_why_refused(qp, packet, LOOM_WHY_KEY, "cannot invalidate key 0x%x",
+					   packet->extra);
 			return spoil_receive(qp, IB_WC_LOC_ACCESS_ERR, LOOMIB_NAK_ACCESS);
+		}
 	}
 	advance(r, LOOMIB_SEND, packet->count, len, packet->flags & LOOMIB_LAST);
 	if (packet->flags & LOOMIB_LAST)
@@ -74,11 +104,11 @@ static u8 take_write(struct loomib_qp *qp, const struct loomib_packet *packet,
 	rest = write->length - r->offset;
 	if (!(qp->config.access & IB_ACCESS_REMOTE_WRITE) || write->length > LOOMIB_MAX_MESSAGE ||
 	    (last ? packet->length != rest : packet->length >= rest))
-		return LOOMIB_NAK_INVALID;
+		return invalid(qp, packet, IB_ACCESS_REMOTE_WRITE);
 	/* Opening all the rest checks the whole range before any of it is written. */
 	if (loomib_remote_open(&target, qp, write->key, write->addr + r->offset, rest,
 			       IB_ACCESS_REMOTE_WRITE))
-		return LOOMIB_NAK_ACCESS;
+		return forbidden(qp, packet, write, write->length, IB_ACCESS_REMOTE_WRITE);
 
 	/* Only the last packet shows that a receive is needed. */
 	if (packet->flags & LOOMIB_IMMEDIATE && !loomib_qp_take_receive(qp)) {
@@ -86,7 +116,7 @@ static u8 take_write(struct loomib_qp *qp, const struct loomib_packet *packet,
 		loom_span_close(&target);
 		if (len)
 			advance(r, LOOMIB_WRITE, packet->count - 1, len, false);
-		return not_ready(qp);
+		return not_ready(qp, packet);
 	}
 	loom_span_copy(&target, payload, packet->length);
 	loom_span_close(&target);
@@ -113,9 +143,9 @@ static u8 take_read(struct loomib_qp *qp, const struct loomib_packet *packet)
 	struct loomib_answer *answer;
 
 	if (!(qp->config.access & IB_ACCESS_REMOTE_READ) || target->length > LOOMIB_MAX_MESSAGE)
-		return LOOMIB_NAK_INVALID;
+		return invalid(qp, packet, IB_ACCESS_REMOTE_READ);
 	if (check_range(qp, target, target->length, IB_ACCESS_REMOTE_READ))
-		return LOOMIB_NAK_ACCESS;
+		return forbidden(qp, packet, target, target->length, IB_ACCESS_REMOTE_READ);
 	answer = loomib_answer_add(qp, packet,
 				   loomib_packet_count(target->length, qp->config.mtu_shift));
 	answer->addr = target->addr;
@@ -140,9 +170,9 @@ static u8 take_atomic(struct loomib_qp *qp, const struct loomib_packet *packet,
 
 	if (!(qp->config.access & access) || !IS_ALIGNED(target->addr, sizeof(u64)) ||
 	    (stores && target->length != sizeof(u64)))
-		return LOOMIB_NAK_INVALID;
+		return invalid(qp, packet, access);
 	if (loomib_remote_open(&span, qp, target->key, target->addr, sizeof(u64), access))
-		return LOOMIB_NAK_ACCESS;
+		return forbidden(qp, packet, target, sizeof(u64), access);
 	word = loom_span_atomic(&span);
 	if (word) {
 		original = atomic64_read(word);
@@ -155,7 +185,7 @@ static u8 take_atomic(struct loomib_qp *qp, const struct loomib_packet *packet,
 		loomib_answer_add(qp, packet, 1)->addr = stores ? 0 : original;
 	}
 	loom_span_close(&span);
-	return word ? 0 : LOOMIB_NAK_INVALID;
+	return word ? 0 : invalid(qp, packet, 0);
 }
 
 /* What has been placed is visible already, and no region is persistent. */
@@ -167,11 +197,12 @@ static u8 take_flush(struct loomib_qp *qp, const struct loomib_packet *packet)
 	enum loom_mem_status status;
 
 	if (!(qp->config.access & FLUSH_ACCESS) || !types || level > LOOMIB_FLUSH_REGION)
-		return LOOMIB_NAK_INVALID;
+		return invalid(qp, packet, FLUSH_ACCESS);
 	status = check_range(qp, target, level ? 1 : target->length, IB_ACCESS_FLUSH_GLOBAL);
 	/* The bounds are checked last, and a flush of the whole region has none. */
 	if (types != LOOMIB_FLUSH_GLOBAL || (status && !(level && status == LOOM_MEM_BAD_BOUNDS)))
-		return LOOMIB_NAK_ACCESS;
+		return forbidden(qp, packet, target, level ? 1 : target->length,
+				 types == LOOMIB_FLUSH_GLOBAL ? IB_ACCESS_FLUSH_GLOBAL : FLUSH_ACCESS);
 	loomib_answer_add(qp, packet, 1);
 	return 0;
 }
@@ -181,9 +212,13 @@ static u8 execute(struct loomib_qp *qp, const struct loomib_packet *packet,
 {
 	struct loomib_responder *r = &qp->responder;
 
-	if (r->message != (packet->flags & LOOMIB_FIRST ? LOOMIB_NO_KIND : packet->kind) ||
-	    !loomib_packet_fits(packet, qp->config.mtu_shift))
+	if (r->message != (packet->flags & LOOMIB_FIRST ? LOOMIB_NO_KIND : packet->kind))
+		return invalid(qp, packet, 0);
+	if (!loomib_packet_fits(packet, qp->config.mtu_shift)) {
+		loomib_why_refused(qp, packet, LOOM_WHY_MTU, "has a path MTU of %u",
+				   1U << qp->config.mtu_shift);
 		return LOOMIB_NAK_INVALID;
+	}
 	if (packet->flags & LOOMIB_FIRST)
 		r->offset = 0;
 	if (packet->kind == LOOMIB_SEND)
@@ -191,9 +226,14 @@ static u8 execute(struct loomib_qp *qp, const struct loomib_packet *packet,
 	if (packet->kind == LOOMIB_WRITE)
 		return take_write(qp, packet, payload);
 
-	if (!packet->kind || r->fresh_answers >= qp->config.max_dest_rd_atomic ||
-	    packet->length != (packet->kind == LOOMIB_ATOMIC_WRITE ? sizeof(u64) : 0))
+	if (!packet->kind || packet->length != (packet->kind == LOOMIB_ATOMIC_WRITE ? sizeof(u64) : 0))
+		return invalid(qp, packet, 0);
+	if (r->fresh_answers >= qp->config.max_dest_rd_atomic) {
+		loomib_why_refused(qp, packet, LOOM_WHY_READ_DEPTH,
+				   "takes only %u at once, by its max_dest_rd_atomic",
+				   qp->config.max_dest_rd_atomic);
 		return LOOMIB_NAK_INVALID;
+	}
 	if (packet->kind == LOOMIB_READ)
 		return take_read(qp, packet);
 	if (packet->kind == LOOMIB_FLUSH)
@@ -206,6 +246,9 @@ static noinline void take_out_of_turn(struct loomib_qp *qp, const struct loomib_
 	struct loomib_responder *r = &qp->responder;
 	u32 behind = (r->psn - packet->psn) & LOOMIB_PSN_MASK;
 
+	/* All that follows a NAK is out of turn, and says nothing new. */
+	if (!r->silent)
+		loomib_why_refused(qp, packet, LOOM_WHY_PSN, "expects %u", r->psn);
 	/* Of a run that only begins with duplicates, the rest is asked for again. */
 	if (behind > LOOMIB_PSN_HALF || behind < packet->count) {
 		if (!r->silent || behind < packet->count)
@@ -248,9 +291,11 @@ static void take_unreliably(struct loomib_qp *qp, const struct loomib_packet *pa
 {
 	struct loomib_responder *r = &qp->responder;
 
+	if (packet->psn != r->psn && (r->message || !(packet->flags & LOOMIB_FIRST)))
+		loomib_why_refused(qp, packet, LOOM_WHY_PSN, "expects %u", r->psn);
 	if (packet->flags & LOOMIB_FIRST || packet->psn != r->psn)
 		r->message = LOOMIB_NO_KIND;
-	if (execute(qp, packet, payload))
+	if ((r->message || packet->flags & LOOMIB_FIRST) && execute(qp, packet, payload))
 		r->message = LOOMIB_NO_KIND;
 	r->psn = (packet->psn + packet->count) & LOOMIB_PSN_MASK;
 	if (r->receive_status) {

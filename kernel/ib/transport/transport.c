@@ -2,6 +2,7 @@
 /* The QPs of each adapter: their numbers, their turns, and which one a packet is for. */
 #include <linux/random.h>
 
+#include "../link/drop.h"
 #include "answer.h"
 #include "completer.h"
 #include "datagram.h"
@@ -12,6 +13,7 @@
 #include "responder.h"
 #include "retry.h"
 #include "transport.h"
+#include "why.h"
 
 /* Each port's QP0 and QP1 take table entries below the first ordinary number. */
 #define FIRST_QPN	16
@@ -38,6 +40,21 @@ struct loomib_qp *loomib_qp_find(struct loomib_adapter *adapter, u32 qpn)
 	return qpn >= FIRST_QPN ? find_index(adapter, qpn) : NULL;
 }
 
+static __cold void drop_stray(const struct loomib_qp *qp, const struct loomib_packet *packet)
+{
+	static const char * const types[] = { [LOOMIB_RC] = "RC", [LOOMIB_UC] = "UC", [LOOMIB_UD] = "UD" };
+
+	if (!qp)
+		loomib_link_drop(packet, LOOM_WHY_QPN, "the adapter at LID %u has no such QP",
+				 packet->dlid);
+	else if (qp->service != packet->service)
+		loomib_why_refused(qp, packet, LOOM_WHY_QPN, "is a %s QP, which the sender is not",
+				   types[qp->service]);
+	else
+		loomib_why_refused(qp, packet, LOOM_WHY_STATE, "is in %s, and not in RTR or RTS",
+				   loom_state_name(qp->state));
+}
+
 void loomib_transport_receive(struct subnet_port *port, const struct loomib_packet *packet,
 			      struct loom_span *payload)
 {
@@ -49,20 +66,25 @@ void loomib_transport_receive(struct subnet_port *port, const struct loomib_pack
 		loomib_take_multicast(adapter, port, packet, payload);
 		return;
 	}
-	if (packet->global && !subnet_owns_gid(port, gid->prefix, gid->guid))
+	if (packet->global && !subnet_owns_gid(port, gid->prefix, gid->guid)) {
+		loomib_link_drop(packet, LOOM_WHY_GID,
+				 "its GID is %016llx:%016llx, and the port at LID %u has %016llx:%016llx",
+				 gid->prefix, gid->guid, packet->dlid, READ_ONCE(port->prefix),
+				 READ_ONCE(port->guids[0]));
 		return;
+	}
 	/* Only a QP0 reaches a QP0. */
 	if (unlikely(packet->qpn <= 1 || packet->management))
 		qp = packet->management == !packet->qpn ?
 		     find_index(adapter, special_index(port->number, packet->qpn)) : NULL;
 	else
 		qp = loomib_qp_find(adapter, packet->qpn);
-	if (!qp || qp->service != packet->service)
-		return;
 
-	if (qp->service == LOOMIB_UD)
+	if (unlikely(!qp || qp->service != packet->service || !loomib_qp_receives(qp)))
+		drop_stray(qp, packet);
+	else if (qp->service == LOOMIB_UD)
 		loomib_take_datagram(qp, port, packet, payload);
-	else if (!loomib_qp_receives(qp) || !loomib_path_admits(qp, port, packet))
+	else if (!loomib_path_admits(qp, port, packet))
 		return;
 	else if (packet->kind >= LOOMIB_READ_RESPONSE)
 		loomib_take_response(qp, packet, payload);
@@ -94,6 +116,9 @@ static bool flush_receives(struct loomib_qp *qp)
 	for (left = LOOMIB_FLUSH_BATCH; left; left--) {
 		if (qp->shares_receives ? !qp->responder.has_receive : !loomib_qp_take_receive(qp))
 			return false;
+		/* One record stands for all, or a deep queue would push its cause out of the trace. */
+		if (left == LOOMIB_FLUSH_BATCH)
+			loomib_why_qp(qp, LOOM_WHY_FLUSH, "is in ERR; its receives are flushed");
 		loomib_qp_fail_receive(qp, IB_WC_WR_FLUSH_ERR);
 	}
 	return true;
@@ -197,6 +222,7 @@ int loomib_qp_add(struct loomib_qp *qp, const struct ib_qp_init_attr *init, u32 
 		flights = roundup_pow_of_two(clamp(init->cap.max_send_wr, 1U, LOOMIB_MAX_FLIGHTS));
 	qp->flight_mask = flights - 1;
 	qp->pd = qp->ibqp->pd;
+	qp->owner = loom_why_owner(qp->pd->uobject);
 	qp->receive_pd = init->srq ? init->srq->pd : qp->pd;
 	qp->serial = atomic64_inc_return(&serials);
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;

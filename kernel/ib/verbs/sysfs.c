@@ -16,7 +16,7 @@ static int cut_qp(struct ib_device *ibdev, u32 qpn)
 	qp = loomib_qp_find(loomib_adapter_of(ibdev), qpn);
 	err = !qp ? -ENOENT : !loomib_qp_receives(qp) ? -ENOTCONN : 0;
 	if (!err)
-		loomib_qp_fail_with(qp, IB_EVENT_QP_FATAL);
+		loomib_qp_break(qp, LOOM_WHY_FAULT, "was cut by an injected fault");
 	loomib_unlock();
 	return err;
 }
