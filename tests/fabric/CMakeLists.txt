@@ -12,7 +12,7 @@ set(for_c -std=gnu11 -include kernel.h)
 set(for_cpp -std=c++20 --driver-mode=g++)
 
 foreach(language IN ITEMS c cpp)
-  set(own ${sources} "${top}/userspace/lib/service_record.cpp")
+  set(own ${sources} "${top}/userspace/lib/text.cpp")
   list(FILTER own INCLUDE REGEX "\\.${language}$")
   list(TRANSFORM own REPLACE "(.+)" "#include \"\\1\"\n")
   string(JOIN "" text ${own})

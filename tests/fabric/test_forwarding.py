@@ -56,12 +56,18 @@ class Ring:
     def fault(self, words):
         return self.fabric.ask("fault", words.split())
 
+    def await_records(self, count):
+        """At the first machine, while the second reads too."""
+        deadline = time.monotonic() + trunk.SECONDS
+        while len(self.one.records) < count:
+            assert time.monotonic() < deadline, self.one.records
+            self.two.read(0.01), self.one.read(0.01)
+
     def arrivals(self, count, **fields):
         """Which of so many numbered packets from the first machine reach the second."""
         self.one.send(*(packet(2, struct.pack(">I", n), **fields) for n in range(count)))
         self.one.send(struct.pack(">IIH6x", 0, 0, 2), kind=trunk.PROBE)
-        while not self.one.records:
-            self.two.read(0.01), self.one.read(0.01)
+        self.await_records(1)
         self.one.next(trunk.ECHO)
         records, self.two.records = self.two.records, type(self.two.records)()
         return [int.from_bytes(body[-4:], "big") for kind, body in records if kind == trunk.PACKET]
@@ -87,6 +93,48 @@ def test_a_packet_takes_the_way_that_the_tables_give_and_no_other(ring):
     ring.route("A", {2: 255})
     assert ring.arrivals(4) == []
     assert ring.one.counters(A, 1)["relay"] == 4
+
+
+@pytest.mark.parametrize(
+    "spoil, dlid, cause",
+    [
+        (lambda ring: None, 50, "no-route .* with DLID 50; A has no route to that LID"),
+        (lambda ring: None, IDLE, "lid .*, which has LID 4 and runs no program"),
+        (lambda ring: ring.fault("down A:2"), 2, "cable .*; the cable at port 2 of A is down"),
+        (
+            lambda ring: ring.fault("loss 100% B:1"),
+            2,
+            "fault .* lost it on the cable at port 1 of node2",
+        ),
+        (lambda ring: ring.one.set_port([1], 2, enforce=4), 2, "pkey .* 0x8009, which port 2 of A"),
+    ],
+    ids=["no-route", "idle", "cable", "fault", "partition"],
+)
+def test_it_says_why_it_has_dropped_a_packet(ring, spoil, dlid, cause):
+    assert ring.arrivals(1) == [0] and ring.fabric.ask("why") == ""
+    spoil(ring)
+    ring.one.send(packet(dlid, pkey=0x8009))
+    ring.one.counters(A, 1)
+    (line,) = ring.fabric.ask("why").splitlines()
+    assert re.match(f"1: cause={cause}", line) and "at LID 1 sent a SEND to QP 0x63" in line
+
+
+def test_a_route_that_went_with_a_dead_cable_is_blamed_on_the_cable(ring):
+    ring.two.send(packet(1, slid=2, opcode=UD_SEND))
+    ring.one.next()
+    ring.fault("down node2")
+    ring.route("A", {2: 255})
+    ring.one.send(packet(2))
+    ring.one.counters(A, 1)
+    assert re.fullmatch(r"1: cause=cable .* port 1 of node2 .*is down\n", ring.fabric.ask("why"))
+
+
+def test_it_keeps_only_the_last_drops(ring):
+    for _ in range(5):
+        ring.one.send(*[packet(50)] * 1000)
+    ring.one.counters(A, 1)
+    lines = ring.fabric.ask("why").splitlines()
+    assert len(lines) == 4096 and lines[-1].startswith("5000: ")
 
 
 def test_a_routing_loop_ends(ring):
@@ -257,8 +305,7 @@ def test_an_echo_waits_for_the_far_guest_and_comes_behind_its_answer(ring):
     assert not ring.one.records
     ring.two.send(packet(1, b"\x1f\0\0\0", 2, trunk.RC_ACK))
     ring.two.next()
-    while len(ring.one.records) < 2:
-        ring.two.read(0.01), ring.one.read(0.01)
+    ring.await_records(2)
     assert [kind for kind, _ in ring.one.records] == [trunk.PACKET, trunk.ECHO]
 
 

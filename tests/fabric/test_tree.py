@@ -1,6 +1,7 @@
 """Two real nodes at the ends of a fat tree, under OpenSM."""
 
 import re
+import signal
 
 import pytest
 from support.conversation import PORTS
@@ -66,6 +67,8 @@ def test_the_bugs_that_hardware_shows_show_across_nodes(cluster):
     assert seen["late-receive-ms"] >= 655 and seen["no-receive"] == rnr_retries_exceeded
     assert seen["flushed-is-receive"] == seen["crowded-reads-failed"] == 0
     assert (seen["own-number"], seen["short-timeout"]) == (retries_exceeded, 0)
+    sent = f"psn: QP {seen['near-qp']:#x} on node1 sent PSN 4242"
+    assert f"{sent}; QP {seen['far-qp']:#x} on node2 expects 0\n" in cluster.why()
 
 
 def test_the_traced_way_is_the_one_that_carries_the_data(cluster):
@@ -124,6 +127,28 @@ def test_faults_of_a_node_go_through_the_same_command_and_are_cleared(cluster):
     cluster.fault("clear")
     assert two.guest.read(f"{PORT}/state") == "4: ACTIVE\n"
     await_ping(pings(two, one, 2, size=100), 1)
+
+
+def test_the_links_fall_and_rise_with_the_trunk(cluster):
+    one, two = cluster
+    two.run("ip link set trunk down")
+    assert two.guest.read(f"{PORT}/state") == "1: DOWN\n"
+    two.run(f"ip link set trunk up; until grep -q ACTIVE {PORT}/state; do sleep 0.2; done", SECONDS)
+    two.run("loom-sm ready", SECONDS)
+    await_ping(pings(one, two, 2, size=100), 1)
+
+
+@pytest.mark.slow
+def test_the_links_fall_while_the_fabric_is_silent(cluster):
+    one, two = cluster
+    cluster.fabric.process.send_signal(signal.SIGSTOP)
+    try:
+        cluster.each(lambda n: n.run(f"until grep -q DOWN {PORT}/state; do sleep 1; done", SECONDS))
+    finally:
+        cluster.fabric.process.send_signal(signal.SIGCONT)
+    ready = f"until grep -q ACTIVE {PORT}/state; do sleep 0.2; done; loom-sm ready"
+    cluster.each(lambda node: node.run(ready, SECONDS))
+    await_ping(pings(one, two, 2, size=100), 1)
 
 
 def test_a_narrow_cable_holds_a_sender_up_and_loses_nothing(cluster):

@@ -10,12 +10,13 @@ namespace loom::fabric {
 
 std::string Fabric::execute(std::span<const std::string> words) {
   const std::string verb = words.empty() ? "" : words[0];
-  if (verb != "map" && verb != "list" && verb != "clear") {
+  if (verb != "map" && verb != "why" && verb != "list" && verb != "clear") {
     faults_.apply(words);
     return "";
   }
   if (words.size() > 1) refuse(verb + " takes nothing more");
   if (verb == "map") return draw_map(network_, faults_);
+  if (verb == "why") return guests_.forwarder().drops().text(network_);
   if (verb == "list") return faults_.history();
   faults_.clear();
   guests_.forwarder().hurry();

@@ -6,6 +6,8 @@
 namespace loom::fabric {
 namespace {
 
+using enum Drops::Why;
+
 // Real switches end a loop by a packet's lifetime. This leaves room for an SMP's way out and back.
 constexpr unsigned kMaxHops = 4 * SMP_MAX_HOPS;
 constexpr std::chrono::seconds kTrapInterval(1);
@@ -35,16 +37,29 @@ uint64_t seconds_now() {
 }  // namespace
 
 void Forwarder::inject(Port& from, Packet packet) {
+  if (packet.head.service == LOOMIB_UD) drops_.learn(packet.head.slid, from);
   cross(from, std::move(packet));
   drain();
 }
 
+void Forwarder::drop(Drops::Why why, Port& at, subnet_counter counter, const Packet& packet) {
+  subnet_count(&at, counter, 1);
+  drops_.add(why, at, packet.head);
+}
+
 // A guest knows its own ports' states. Here they are only up or down.
+std::optional<Drops::Why> Forwarder::hindrance(const Port& exit, const Packet& packet) const {
+  if (!exit.peer || exit.state == SUBNET_DOWN) return kCableDown;
+  if (!subnet_sends(&exit, packet.head.management || is_guests(exit))) return kNotActive;
+  if (packet.hops > kMaxHops) return kLoop;
+  if (!is_guests(exit) && packet.head.length > subnet_mtu_bytes(&exit)) return kMtu;
+  return {};
+}
+
 void Forwarder::cross(Port& exit, Packet packet) {
-  const bool is_smp = packet.head.management;
-  if (!exit.peer || !subnet_sends(&exit, is_smp || is_guests(exit)) || ++packet.hops > kMaxHops ||
-      (!is_guests(exit) && packet.head.length > subnet_mtu_bytes(&exit))) {
-    subnet_count(&exit, SUBNET_XMIT_DISCARDS, 1);
+  ++packet.hops;
+  if (const auto why = hindrance(exit, packet)) {
+    drop(*why, exit, SUBNET_XMIT_DISCARDS, packet);
     return;
   }
   count(exit, SUBNET_XMIT_WORDS, packet);
@@ -52,12 +67,12 @@ void Forwarder::cross(Port& exit, Packet packet) {
   if (faults_.affects(exit)) {
     if (const auto fate = faults_.fate(exit, packet); fate != Faults::Fate::kArrives) {
       const bool lost = fate == Faults::Fate::kLost;
-      subnet_count(&far, lost ? SUBNET_SYMBOL_ERRORS : SUBNET_RCV_ERRORS, 1);
+      drop(lost ? kLost : kSpoiled, far, lost ? SUBNET_SYMBOL_ERRORS : SUBNET_RCV_ERRORS, packet);
       if (is_guests(far)) edge_.report(far, lost ? TRUNK_LOST : TRUNK_SPOILED);
       return;
     }
     if (packet.charge.is_overdrawn()) {
-      subnet_count(&exit, SUBNET_XMIT_DISCARDS, 1);
+      drop(kBacklog, exit, SUBNET_XMIT_DISCARDS, packet);
       return;
     }
     const auto now = Clock::now(), due = faults_.arrival(exit, packet, now);
@@ -80,32 +95,35 @@ void Forwarder::drain() {
 
 void Forwarder::arrive(Port& port, Packet packet) {
   const loomib_packet& head = packet.head;
-  if (!subnet_takes(&port, head.management || is_guests(port))) return;
+  if (!subnet_takes(&port, head.management || is_guests(port))) {
+    drops_.add(port.state == SUBNET_DOWN ? kCableDown : kNotActive, port, head);
+    return;
+  }
   count(port, SUBNET_RCV_WORDS, packet);
   if (is_guests(port)) {
     edge_.deliver(port, std::move(packet));
   } else if (head.management) {
     pass_smp(port, std::move(packet));
   } else if (!subnet_partition_passes(&port, head.pkey, SUBNET_ENFORCE_IN)) {
-    subnet_count(&port, SUBNET_RCV_CONSTRAINT_ERRORS, 1);
+    drop(kPartition, port, SUBNET_RCV_CONSTRAINT_ERRORS, packet);
   } else if (subnet_owns_lid(subnet_end_port(&port), head.dlid)) {
     answer(port, std::move(packet));
   } else if (!port.node->is_switch) {
-    return;
+    drops_.add(kNobody, port, head);
   } else if (subnet_is_multicast(head.dlid)) {
     replicate(port, std::move(packet));
   } else if (Port* exit = subnet_relay(&port, head.dlid)) {
     relay(port, *exit, std::move(packet));
   } else {
-    subnet_count(&port, SUBNET_RELAY_ERRORS, 1);
+    drop(kNoRoute, port, SUBNET_RELAY_ERRORS, packet);
   }
 }
 
 void Forwarder::relay(Port& arrival, Port& exit, Packet packet) {
   if (subnet_lane(&arrival, &exit, packet.head.sl) == SUBNET_MANAGEMENT_LANE) {
-    subnet_count(&arrival, SUBNET_RELAY_ERRORS, 1);
+    drop(kLane, arrival, SUBNET_RELAY_ERRORS, packet);
   } else if (!subnet_partition_passes(&exit, packet.head.pkey, SUBNET_ENFORCE_OUT)) {
-    subnet_count(&exit, SUBNET_XMIT_CONSTRAINT_ERRORS, 1);
+    drop(kPartition, exit, SUBNET_XMIT_CONSTRAINT_ERRORS, packet);
   } else {
     cross(exit, std::move(packet));
   }
@@ -116,7 +134,7 @@ void Forwarder::replicate(Port& arrival, Packet packet) {
   Node& node = *arrival.node;
   if (!packet.copied_by) packet.copied_by = std::make_shared<std::unordered_set<const Node*>>();
   if (!packet.copied_by->insert(&node).second) {
-    subnet_count(&arrival, SUBNET_RELAY_ERRORS, 1);
+    drop(kLoop, arrival, SUBNET_RELAY_ERRORS, packet);
     return;
   }
   for (Port& exit : ports_of(node)) {
@@ -137,7 +155,10 @@ void Forwarder::pass_smp(Port& arrival, Packet packet) {
 }
 
 void Forwarder::answer(Port& arrival, Packet packet) {
-  if (!packet.is_mad()) return;
+  if (!packet.is_mad()) {
+    drops_.add(kNobody, arrival, packet.head);
+    return;
+  }
   uint8_t mad[PMA_MAD_BYTES];
   std::ranges::copy(packet.payload(), mad);
   const auto pkey = pma_admit(subnet_end_port(&arrival), packet.head.pkey, packet.head.source.qkey);

@@ -5,6 +5,7 @@
 #include <deque>
 #include <set>
 
+#include "drops.hpp"
 #include "faults.hpp"
 
 namespace loom::fabric {
@@ -33,6 +34,7 @@ class Forwarder {
 
   // Does what is due by `now`, and returns when more will be.
   Clock::time_point advance(Clock::time_point now);
+  Drops& drops() { return drops_; }
   // Lets go of what the cables hold back.
   void hurry();
 
@@ -42,6 +44,8 @@ class Forwarder {
     Packet packet;
   };
 
+  void drop(Drops::Why why, Port& at, subnet_counter counter, const Packet& packet);
+  [[nodiscard]] std::optional<Drops::Why> hindrance(const Port& exit, const Packet& packet) const;
   void drain();
   void cross(Port& exit, Packet packet);
   void arrive(Port& port, Packet packet);
@@ -56,6 +60,7 @@ class Forwarder {
   Network& network_;
   Faults& faults_;
   Edge& edge_;
+  Drops drops_;
   std::deque<Hop> under_way_;
   std::multimap<Clock::time_point, Hop> held_;
   std::map<const Port*, size_t> held_for_;

@@ -19,6 +19,9 @@ void Guests::post(Port& port, trunk_kind kind, Bytes body, Charge charge, Port* 
 }
 
 void Guests::deliver(Port& port, Packet packet) {
+  if (const Trunk* trunk = trunk_of(port); !trunk || trunk->outbox_->refuses(packet.charge)) {
+    forwarder_.drops().add(Drops::Why::kDeadGuest, port, packet.head);
+  }
   post(port, TRUNK_PACKET, std::move(packet.bytes), std::move(packet.charge), port.peer);
 }
 

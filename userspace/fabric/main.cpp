@@ -18,6 +18,7 @@ constexpr const char* kUsage = R"(Usage:
   loom-fabric check [SUBNET]                                  load one, and say what it has
   loom-fabric fault [WHERE] FAULT...                          as loom-fault does for cables
   loom-fabric map [WHERE]                                     print it as SVG
+  loom-fabric why [WHERE]                                     list the last packets that it dropped
 SUBNET: [--nodes N] [--topology star|fat-tree:K|FILE] [--place nodeK=ADAPTER]...
 WHERE: --socket PATH on the host, or --trunk INTERFACE in a guest; the default is --trunk trunk.
 )";
@@ -79,12 +80,13 @@ std::string run(const Options& options) {
   const std::string& command = options.command;
   if (options.wants_help) return kUsage;
   if (command == "fault") return ask(options.socket, options.trunk, options.words);
-  if (command != "map" && command != "check" && command != "serve") {
-    refuse("the command is serve, check, fault or map. See `loom-fabric --help`");
+  const bool asks = command == "map" || command == "why";
+  if (!asks && command != "check" && command != "serve") {
+    refuse("the command is serve, check, fault, map or why. See `loom-fabric --help`");
   }
   if (!options.words.empty())
     refuse(command + " takes only options, not " + quote(options.words[0]));
-  if (command == "map") return ask(options.socket, options.trunk, std::span(&command, 1));
+  if (asks) return ask(options.socket, options.trunk, std::span(&command, 1));
   if (command == "serve" && options.socket.empty()) refuse("serve needs --socket");
 
   Fabric fabric(load_topology(options.topology, options.nodes), options.nodes, options.places);

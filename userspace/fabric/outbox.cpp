@@ -17,7 +17,7 @@ void discard(const Outbox::Item& item) {
 }  // namespace
 
 void Outbox::add(Item item) {
-  if (is_dead_ || item.charge.is_overdrawn()) {
+  if (refuses(item.charge)) {
     discard(item);
     return;
   }
@@ -32,7 +32,7 @@ void Outbox::add_urgent(trunk_kind kind, View body) {
 
 void Outbox::after_queue(Waiter waiter) {
   Charge charge(nullptr, Charge::kOverhead);
-  if (is_dead_ || charge.is_overdrawn()) {
+  if (refuses(charge)) {
     waiter();
     return;
   }

@@ -26,6 +26,9 @@ class Outbox {
   Outbox(uint32_t session, size_t mtu) : session_(session), mtu_(mtu) {}
   [[nodiscard]] uint32_t session() const { return session_; }
 
+  [[nodiscard]] bool refuses(const Charge& charge) const {
+    return is_dead_ || charge.is_overdrawn();
+  }
   void add(Item item);
   // It goes ahead of the queue, whatever the window.
   void add_urgent(trunk_kind kind, View body);

@@ -162,6 +162,13 @@ void write_once(const Meeting& meeting, const char* name, bool takes_own_number)
   meeting.report(name, meeting.near ? side.outcome({.opcode = IBV_WR_RDMA_WRITE}) : 0);
 }
 
+void disagree_on_the_psn(const Meeting& meeting) {
+  const Side side(meeting, {.psn = meeting.near ? 4242U : 0, .timeout = 10, .retry_count = 0});
+  meeting.report("wrong-psn", meeting.near ? side.outcome({.opcode = IBV_WR_RDMA_WRITE}) : 0);
+  meeting.report("near-qp", side.qp.number());
+  meeting.report("far-qp", meeting.swap(side.qp.number()));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -176,6 +183,7 @@ int main(int argc, char** argv) try {
   read_on_many_qps(meeting);
   write_once(meeting, "own-number", true);
   write_once(meeting, "short-timeout", false);
+  disagree_on_the_psn(meeting);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
