@@ -14,7 +14,7 @@ target_link_libraries(loom_standalone INTERFACE loom
   "$<LINK_GROUP:RESCAN,${RDMA_STATIC_LIBRARIES}>")
 target_link_options(loom_standalone INTERFACE -static LINKER:-u,verbs_provider_all)
 
-loom_add_folders(shim tools/* examples/* guest/* switch fabric bench)
+loom_add_folders(shim tools/* examples/* guest/* switch fabric sanitizer bench)
 
 # All but the benchmark: what the launcher runs, and what a guest has on its PATH.
 add_custom_target(programs)
@@ -25,7 +25,8 @@ foreach(folder IN LISTS folders)
   add_dependencies(programs ${targets})
   foreach(target IN LISTS targets)
     get_target_property(type ${target} TYPE)
-    if(type STREQUAL EXECUTABLE)
+    get_target_property(stays ${target} NEEDS_TOOLBOX)
+    if(type STREQUAL EXECUTABLE AND NOT stays)
       install(TARGETS ${target} DESTINATION lib/rdma-loom/bin)
     endif()
   endforeach()

@@ -137,6 +137,12 @@ verbs::CmPairOptions pair_options(const Route& route) {
       .client = end, .server = end, .connect = depths, .accept = depths, .source = route.client};
 }
 
+// Before the regions go, as receives are still posted in them.
+void stop(verbs::CmPair& pair) {
+  pair.client.qp.reset();
+  pair.server.qp.reset();
+}
+
 // The client posts and the server is the target, so a READ has its source at the server.
 class Transfer : public Runner {
  public:
@@ -161,6 +167,8 @@ class Transfer : public Runner {
     }
     arrivals_.refill();
   }
+
+  ~Transfer() override { stop(pair_); }
 
   void play_prelude(size_t messages) override {
     if (messages == 0) return;
@@ -248,6 +256,8 @@ class Echo : public Runner {
     at_server_.refill();
     at_client_.refill();
   }
+
+  ~Echo() override { stop(pair_); }
 
   void run(size_t operations) override {
     for (size_t n = 0; n < operations; ++n) {

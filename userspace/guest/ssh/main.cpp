@@ -40,6 +40,12 @@ std::string request_for(const Options& options) {
   const auto add = [&fields](char letter, const std::string& value) {
     fields += letter + value + '\0';
   };
+  // What a command under loom-sanitize starts on another node reports to the same place.
+  if (const char* collector = std::getenv("LOOM_SANITIZE_AFAR")) {
+    add('a', "loom-sanitize");
+    add('a', std::string("--join=") + collector);
+    add('a', "--");
+  }
   const char* shell = std::getenv("SHELL");
   add('a', shell && *shell ? shell : "sh");
   if (!options.command.empty()) {
