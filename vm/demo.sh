@@ -45,6 +45,14 @@ rping -s -a "$LOOM_SIW_ADDR" -C 3 -V >/dev/null 2>&1 &
 loom-wait 7174
 ping_three_times "$LOOM_SIW_ADDR"
 
+# An installation does not have that program.
+if command -v early-reuse >/dev/null; then
+	heading "Catch a bug: a program changes its buffer too soon after a send"
+	status=0
+	show loom-sanitize early-reuse 2>&1 || status=$?
+	[ $status = 122 ]
+fi
+
 if [ "$LOOM_NODES" != 1 ]; then
 	heading "One subnet: find node2's service, and reach it although a packet is lost"
 	on_node2() {

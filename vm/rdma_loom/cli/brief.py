@@ -21,7 +21,7 @@ def _with_cluster(args: argparse.Namespace, work: Callable[[Cluster, Job], int |
         if pcap:
             cluster["node1"].start_capture(pcap)
         with signals.held() as received:
-            job = Job(visit.caller, received, args.timeout, args.label)
+            job = Job(visit.caller, received, args.timeout, args.label, cluster.causes)
             return job.finish(
                 lambda: work(cluster, job), lambda: cluster.leave(job.is_cut_short), is_last=True
             )

@@ -10,11 +10,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..cluster.caller import Caller
+from ..cluster.causes import Cause
 from ..guest import protocol as wire
 from ..guest.channel import Channel, GuestLost, Process
 from ..guest.sink import Labelled, Output, Sink
 from ..host import LoomError
 from . import signals, terminal
+from .explanation import Explanation
 
 POLL_SECONDS = 0.01
 GRACE_SECONDS = 5  # for a command to clean up, and then for a reader to take its last output
@@ -34,12 +36,18 @@ class Job:
     """`received` is the list of signals that `signals.held` gives."""
 
     def __init__(
-        self, caller: Caller, received: Sequence[int], timeout: int | None, label: bool
+        self,
+        caller: Caller,
+        received: Sequence[int],
+        timeout: int | None,
+        label: bool,
+        causes: Callable[[], Sequence[Cause]],
     ) -> None:
         self._caller = caller
         self._signals = received
         self._timeout = timeout
         self._label = label
+        self._explanation = Explanation(causes if caller.sanitizes else list)
         self._streams = {wire.STDOUT: Sink(1, "output"), wire.STDERR: Sink(2, "error")}
         self._sinks = self._streams.values()
         self._labelled: list[Labelled] = []
@@ -163,9 +171,11 @@ class Job:
         finally:
             try:
                 lost += self._stop()
+                self._explanation.take(has_failed=status != 0)
                 complaints = settle() or lost
             finally:
                 delivered = self._deliver(is_last)
+        self._explanation.print()
         if complaints:
             raise GuestLost("\n".join(complaints))
         for sink in self._sinks:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..cluster import files, plan
+from ..cluster import causes, files, plan
 from ..cluster.cluster import Cluster
 from ..guest.channel import GuestLost
 from ..host import LoomError, say
@@ -74,6 +74,12 @@ def _ask(args: argparse.Namespace, verb: str, **details: Any) -> int:
     return 0
 
 
+def _causes(place: Place) -> list[causes.Cause]:
+    with suppress(client.NotRunning):  # `down` has ended the command
+        return [causes.Cause(*fields) for fields in client.ask(place, "causes")["causes"]]
+    return []
+
+
 def _attached(
     args: argparse.Namespace, wanted: str, work: Callable[[Job, list[Target]], int | None]
 ) -> int:
@@ -89,7 +95,8 @@ def _attached(
             raise LoomError(f"{name} is {state}. {place.how_to(f'restart {name}', 'boots it')}")
     if not any(folder.is_relative_to(shared) for shared in cluster["folders"]):
         say(f"{folder} is not shared with the cluster, so what is written there stays in the node")
-    caller = options.caller(cluster["as_user"], cluster["given"] | given)
+    sanitizes = args.sanitize or cluster["sanitizes"]
+    caller = options.caller(cluster["as_user"], cluster["given"] | given, sanitizes)
     targets = [Target(n, client.attach(place, n), cluster["nodes"][n]["env"]) for n in names]
 
     def settle() -> list[str]:
@@ -98,7 +105,7 @@ def _attached(
         return []
 
     with signals.held() as received:
-        job = Job(caller, received, args.timeout, args.label)
+        job = Job(caller, received, args.timeout, args.label, lambda: _causes(place))
         return job.finish(lambda: work(job, targets), settle, is_last=False)
 
 
@@ -139,6 +146,11 @@ def fault(args: argparse.Namespace) -> int:
     words = args.words + [f"--seed={args.seed}"] * (args.seed is not None)
     print(client.ask(Place(args.name), "fault", words=words, on=args.on)["printed"], end="")
     return _ask(args, "complaints")
+
+
+def why(args: argparse.Namespace) -> int:
+    print(client.ask(Place(args.name), "why")["printed"], end="")
+    return 0
 
 
 def draw_map(args: argparse.Namespace) -> int:

@@ -15,9 +15,9 @@ EXIT_KERNEL_FAULT = 123
 EXIT_TIMEOUT = 124
 EXIT_FAILED = 125
 IDLE_SECONDS = 2 * 3600
-EPILOG = f"""The exit status is the command's own; or {EXIT_KERNEL_FAULT} if a node's kernel
-panicked, hung or reported a fault, {EXIT_TIMEOUT} on a timeout, and {EXIT_FAILED} if rdma-loom
-itself failed."""
+EPILOG = f"""The exit status is the command's own; or 122 for a finding of --sanitize,
+{EXIT_KERNEL_FAULT} if a node's kernel panicked, hung or reported a fault, {EXIT_TIMEOUT} on a
+timeout, and {EXIT_FAILED} if rdma-loom itself failed."""
 NODES = "a name such as node1, several with commas between, or all"
 seconds = options.bounded(1, 1 << 20)
 
@@ -40,7 +40,7 @@ def _shell(args: argparse.Namespace) -> int:
 
 
 def _add_command(parser: argparse.ArgumentParser) -> None:
-    options.add_variables(parser)
+    options.add_command_settings(parser)
     parser.add_argument("--label", action="store_true", help="start each line with its node")
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
     parser.epilog = EPILOG
@@ -70,7 +70,7 @@ def parser() -> argparse.ArgumentParser:
 
     up = add("up", lasting.up, "boot a cluster that lasts")
     options.add_cluster(up)
-    options.add_variables(up)
+    options.add_command_settings(up)
     up.add_argument("--timeout", type=seconds, metavar="SECONDS", help="end it after this long")
     what = "end it when unused for this long; default: %(default)s"
     up.add_argument("--idle", type=seconds, default=IDLE_SECONDS, metavar="SECONDS", help=what)
@@ -84,7 +84,7 @@ def parser() -> argparse.ArgumentParser:
     shell.set_defaults(name=None)
     shell.add_argument("node", nargs="?", metavar="NODE", help="default: node1")
     options.add_cluster(shell)
-    options.add_variables(shell)
+    options.add_command_settings(shell)
 
     add("status", lasting.status, "list its nodes")
     crash = add("crash", lasting.crash, "cut a node's power")
@@ -98,6 +98,7 @@ def parser() -> argparse.ArgumentParser:
     fault.add_argument("words", nargs="+", metavar="FAULT", help="such as: loss 2%% node1")
     picture = add("map", lasting.draw_map, "draw its InfiniBand subnet as SVG")
     picture.add_argument("file", nargs="?", metavar="FILE", help="default: standard output")
+    add("why", lasting.why, "list why its packets were dropped and its requests failed")
     add("down", lasting.down, "end it")
     add("doctor", lambda _: doctor.examine(), "say what the host lacks", named=False)
     return top

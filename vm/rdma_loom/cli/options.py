@@ -33,9 +33,12 @@ def bounded(low: int, high: int) -> Callable[[str], int]:
     return number
 
 
-def add_variables(parser: argparse.ArgumentParser) -> None:
+def add_command_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--env", action="append", default=[], metavar="NAME[=VALUE]", help="set a variable"
+    )
+    parser.add_argument(
+        "--sanitize", action="store_true", help="look for misuse of verbs, and explain failures"
     )
 
 
@@ -74,16 +77,17 @@ def variables(settings: Sequence[str]) -> dict[str, str]:
     return env
 
 
-def caller(as_user: bool, given: dict[str, str]) -> Caller:
+def caller(as_user: bool, given: dict[str, str], sanitizes: bool) -> Caller:
     # Python may have set LC_CTYPE for itself since it started.
     with open("/proc/self/environ", "rb") as initial:
         settings = (os.fsdecode(setting).partition("=") for setting in initial.read().split(b"\0"))
-    return Caller(Path.cwd(), as_user, given, {name: value for name, _, value in settings if name})
+    inherited = {name: value for name, _, value in settings if name}
+    return Caller(Path.cwd(), as_user, given, inherited, sanitizes)
 
 
 def visit(args: argparse.Namespace) -> Visit:
     files = Files(Path.cwd(), args.discard, [folder.resolve() for folder in args.rw])
-    return Visit(caller(args.user, variables(args.env)), files)
+    return Visit(caller(args.user, variables(args.env), args.sanitize), files)
 
 
 def _subnet(args: argparse.Namespace, folder: Path) -> Subnet | None:

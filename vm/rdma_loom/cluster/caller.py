@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..build import userspace
 from ..guest import protocol as wire
 from ..guest.guest import OUR_PROGRAMS
 from ..toolbox import tools
@@ -23,6 +24,7 @@ class Caller:
     as_user: bool  # and not as root
     given: Mapping[str, str]  # these override even the guest's variables
     inherited: Mapping[str, str] = field(repr=False)
+    sanitizes: bool = False
 
     @property
     def account(self) -> wire.Account:
@@ -53,6 +55,8 @@ class Caller:
         terminal: os.terminal_size | None = None,
     ) -> bytes:
         env = self.environment(guest)
+        if self.sanitizes and words:
+            words = [str(userspace.PROGRAMS / "loom-sanitize"), "--", *words]
         return wire.spawn(
             words, env, self.folder, self.account, throttled, for_user=True, terminal=terminal
         )

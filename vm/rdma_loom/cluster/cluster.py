@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import TypeVar
 
 from ..host import LoomError, say, side_by_side
-from . import faults, network
+from . import causes, faults, network
 from .fabric import Fabric
 from .kept import Kept
 from .node import Node
@@ -103,6 +103,15 @@ class Cluster:
     def has_faults(self) -> bool:
         on_cables = self.fabric and self.fabric.ask("fault", ["list"])
         return bool(on_cables) or any(map(faults.has_own, self.nodes))
+
+    def causes(self) -> list[causes.Cause]:
+        """If the commands run as the user, then others' keys and addresses are hidden."""
+        reader = self.plan.visit.caller.account.user if self.plan.visit else 0
+        return causes.gather(dict(zip(self, self.each(causes.read_node))), self.fabric, reader)
+
+    def why(self) -> str:
+        """As `rdma-loom why`."""
+        return "".join(f"{line}\n" for line in causes.lines(self.causes()))
 
     def map(self) -> str:
         """The subnet as SVG."""

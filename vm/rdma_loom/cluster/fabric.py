@@ -68,13 +68,16 @@ class Fabric:
         return trunk
 
     def ask(self, command: str, words: Sequence[str] = ()) -> str:
-        done = subprocess.run(
-            [self._program, command, f"--socket={self._socket}", *words],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            pass_fds=[self._folder],
-            timeout=ANSWER_SECONDS,
-        )
+        try:
+            done = subprocess.run(
+                [self._program, command, f"--socket={self._socket}", *words],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                pass_fds=[self._folder],
+                timeout=ANSWER_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise LoomError(f"loom-fabric did not answer within {ANSWER_SECONDS} s") from None
         if done.returncode:
             raise LoomError(_message(done.stderr))
         return done.stdout.decode()

@@ -13,7 +13,7 @@ from ..cluster.files import Files
 from ..cluster.plan import Plan, Visit
 from ..host import LoomError
 
-KEYWORDS = "nodes link topology place cpus memory user env rw discard stock pcap".split()
+KEYWORDS = "nodes link topology place cpus memory user env rw discard stock pcap sanitize".split()
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,10 +43,10 @@ def plan(arguments: list[str], folder: Path, temporary: Path) -> Plan:
     """The nodes write through to `folder`, which is their current one, and to `temporary`."""
     parser = _Parser()
     options.add_cluster(parser)
-    options.add_variables(parser)
+    options.add_command_settings(parser)
     parser.set_defaults(gdb=False)
     args = parser.parse_args(arguments)
     files = Files(folder, args.discard, [temporary, *((folder / one).resolve() for one in args.rw)])
-    caller = Caller(folder, args.user, options.variables(args.env), os.environ)
+    caller = Caller(folder, args.user, options.variables(args.env), os.environ, args.sanitize)
     made = options.make_plan(args, Visit(caller, files))
     return replace(made, captured=range(1, args.nodes + 1) if args.pcap else ())

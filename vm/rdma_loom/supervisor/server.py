@@ -1,5 +1,6 @@
 """A supervisor: it serves the requests for one cluster, and ends it when asked or forgotten."""
 
+import dataclasses
 import json
 import os
 import select
@@ -65,6 +66,7 @@ class Supervisor:
             "folders": [str(folder) for folder in (visit.files.current, *visit.files.through)],
             "as_user": visit.caller.as_user,
             "given": visit.caller.given,
+            "sanitizes": visit.caller.sanitizes,
             "nodes": {node.name: describe(node) for node in self._cluster},
         }
 
@@ -107,6 +109,8 @@ class Supervisor:
             "reload": self._reload,
             "fault": self._fault,
             "map": lambda: {"printed": self._cluster.map()},
+            "why": lambda: {"printed": self._cluster.why()},
+            "causes": lambda: {"causes": list(map(dataclasses.astuple, self._cluster.causes()))},
             "down": self._down,
         }
         relay, answer = None, {}
