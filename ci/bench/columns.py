@@ -13,6 +13,7 @@ from rdma_loom.host import say
 from .stored import PAIRS, ROUTES, Key
 
 RUN_SECONDS = 1800
+SANITIZE = ("loom-sanitize",)
 SAMPLING = {
     # The guest's housekeeping can add some millions of instructions to a sample. The median of
     # three is free of that, and a long sample does not feel it.
@@ -31,6 +32,7 @@ class Column:
     link_type: str = ""
     routes: Sequence[str] = ROUTES
     scales: bool = False
+    prefix: Sequence[str] = ()
 
 
 COLUMNS = {
@@ -44,6 +46,8 @@ COLUMNS = {
         Column("memcpy", "loom", transport="memcpy", routes=["local"]),
         # Apart, so that no other column shares its CPU with OpenSM.
         Column("loom-ib", "fabric", set_up="ib", routes=["local"], scales=True),
+        Column("loom-siw-sanitized", "loom", "rdma", "siw", "siw", ["local"], prefix=SANITIZE),
+        Column("loom-ib-sanitized", "fabric", set_up="ib", routes=["local"], prefix=SANITIZE),
     )
 }
 
@@ -130,7 +134,7 @@ def _take_round(plan: Plan, guest: Guest, samples: dict[Key, list[float]]) -> No
             say(f"measuring {column.name}: {measure}, {route}")
             with _route(guest, column, route) as addresses:
                 command = ["loom-bench", "--transport", column.transport, *addresses, *options]
-                printed = guest.run(command, RUN_SECONDS).stdout
+                printed = guest.run([*column.prefix, *command], RUN_SECONDS).stdout
             for name, *values in map(str.split, printed.splitlines()):
                 key = Key(measure, column.name, route, name)
                 samples.setdefault(key, []).extend(map(float, values))

@@ -113,9 +113,13 @@ def bench(args: argparse.Namespace) -> bool:
     kernel = kernels.get(args.kernel, args.kdir)
     earlier = reusable(args.reuse, kernel) if args.reuse else Results({})
     args.output.mkdir(parents=True, exist_ok=True)
-    userspace.build(["loom-bench", "loom-agent"])
+    userspace.build(["loom-bench", "loom-agent", "loom-sanitize"])
     workloads = select(args.workloads, run([userspace.PROGRAMS / "loom-bench", "--list"]).split())
-    if ours := {module for column in columns for module in MODULES_OF.get(column, [])}:
+    if ours := {
+        module
+        for column in columns
+        for module in MODULES_OF.get(column.removesuffix("-sanitized"), [])
+    }:
         modules.build(kernel, sorted(ours))
 
     results = Results(describe(kernel))

@@ -14,6 +14,7 @@ MEASURES = ("instructions", "scale", "wall", "subnet", "launcher")
 ROUTES = ("local", "veth")
 LAUNCHER = ("rdma-loom", "local")  # the column and the route of that measure
 SUBNET = ("subnet", "guests")  # a measure, and its route
+SANITIZED = ("loom-siw", "loom-ib")  # each has a twin column, with "-sanitized" behind its name
 MANAGED_TREE = 16
 TREES = (16, 36)  # of 1,344 and of 13,284 nodes
 PAIRS = (100, 5000)
@@ -172,6 +173,20 @@ def _subnet_targets(results: Results) -> list[Target]:
     return found
 
 
+def _sanitizer_targets(results: Results) -> list[Target]:
+    speedups = {
+        f"{column} {workload}": speedup
+        for column in SANITIZED
+        for workload, speedup in results.speedups(
+            "instructions", "local", f"{column}-sanitized", column
+        ).items()
+    }
+    small = {name: value for name, value in speedups.items() if "64" in name.split("-")}
+    large = {name: value for name, value in speedups.items() if name not in small}
+    found = _highest("cost under loom-sanitize: highest stream of 64 B", small, "", 2)
+    return found + _highest("cost under loom-sanitize: highest at 1 MiB", large, "-1m", 3)
+
+
 def _launcher_targets(results: Results) -> list[Target]:
     def value(workload: str) -> float:
         return results.value("launcher", *LAUNCHER, workload) or 0
@@ -189,7 +204,11 @@ def _launcher_targets(results: Results) -> list[Target]:
 def targets(results: Results) -> list[Target]:
     """Those for which there are figures."""
     kinds = (_siw_targets, _tuning_targets, _scale_targets, _ib_targets, _subnet_targets)
-    return [target for kind in (*kinds, _launcher_targets) for target in kind(results)]
+    return [
+        target
+        for kind in (*kinds, _sanitizer_targets, _launcher_targets)
+        for target in kind(results)
+    ]
 
 
 def save(results: Results, path: Path) -> None:

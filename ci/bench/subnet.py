@@ -22,6 +22,7 @@ DEVICES = {"loom-ib": "loomib0", "rxe": "rxe0"}
 # Each prints one number. Both ends sleep on events where they can, as they share the host's cores.
 STREAM = "ib_write_bw -F -s 1048576 -n 48 -t 8 --output=bandwidth"
 TRIP = "ib_send_lat -F -s 64 -n 500 -e --output=latency"
+BEST_MTU = "ip link set eth1 mtu 9000; ibv_devinfo -d rxe0 | grep active_mtu.*4096"
 LOG = "/run/loom/opensm/log"
 # OpenSM has the options that loom-sm gives it, and the subnet that it has just brought up.
 OVER_IBSIM = f"""
@@ -87,8 +88,7 @@ def take_samples(
     machine = Machine(plan.kernel_and_builds(kernel, kdir, build=True))
     numbers = itertools.count(20000)
     with Cluster(plan.Plan([machine] * 2, ["ib", "roce"], subnet=Subnet())) as cluster:
-        # rxe's best MTU is its largest, 4,096.
-        cluster.each(lambda node: node.guest.run("ip link set eth1 mtu 9000"))
+        cluster.each(lambda node: node.guest.run(BEST_MTU))
         for _ in range(rounds):
             host.say("measuring the subnet")
             for column, device in DEVICES.items():

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from .stored import LAUNCHER, PAIRS, ROUTES, SUBNET, TREES, Key, Results, targets
+from .stored import LAUNCHER, PAIRS, ROUTES, SANITIZED, SUBNET, TREES, Key, Results, targets
 
 # Each is a column of costs, or a pair that stands for the first one's speed-up over the second.
 SIW_COLUMNS = ("loom-siw", "siw", "siw-gso", "rxe", "tcp")
@@ -122,6 +122,10 @@ def report(results: Results) -> str:
             parts.append(_costs(results, title, measure, route, SIW_COLUMNS, SIW_RATIOS))
         if results.workloads(measure, "local", ["loom-ib", "memcpy"]):
             parts.append(_costs(results, "InfiniBand", measure, "local", IB_COLUMNS, IB_RATIOS))
+        for plain in SANITIZED:
+            both = plain, f"{plain}-sanitized"
+            if results.workloads(measure, "local", both[1:]):
+                parts.append(_costs(results, "The sanitizer", measure, "local", both, [both]))
     facts = "".join(f"- {name}: {value}\n" for name, value in results.environment.items())
     parts += [_scale(results), *_subnet(results), _launcher(results), _targets(results)]
     return "\n".join(filter(None, [facts, *parts]))

@@ -22,6 +22,15 @@ def results():
     return Results({"Kernel": "6.12"}, samples)
 
 
+def results_of(costs):
+    samples = {
+        Key(measure, column, route, workload): [cost]
+        for (measure, route, workload), columns in costs.items()
+        for column, cost in columns.items()
+    }
+    return Results({}, samples)
+
+
 def test_targets_are_judged_by_the_median(results):
     judged = [(target.measured, target.met) for target in stored.targets(results)]
     assert judged == [(pytest.approx(2), True), (8, True), (0.5, False)]
@@ -38,14 +47,9 @@ def test_costs_are_held_against_tcp_a_new_qp_and_the_wall_clock():
         ("wall", "local", "send-1m"): {"loom-siw": 100, "siw": 90},
         ("wall", "local", "send-64"): {"loom-siw": 10, "siw": 90},
     }
-    samples = {
-        Key(measure, column, route, workload): [cost]
-        for (measure, route, workload), columns in costs.items()
-        for column, cost in columns.items()
-    }
     judged = [
         (target.name.split("(")[1], round(target.measured, 2), target.bound, target.met)
-        for target in stored.targets(Results({}, samples))
+        for target in stored.targets(results_of(costs))
     ]
     assert judged == [
         ("local send-trip)", 1.3, 1.2, False),
@@ -53,6 +57,28 @@ def test_costs_are_held_against_tcp_a_new_qp_and_the_wall_clock():
         ("local)", 2.1, 1.1, False),
         ("local send-1m)", 0.9, 1, False),
     ]
+
+
+def test_the_sanitizer_and_the_subnet_are_held_against_their_peers():
+    costs = {
+        ("instructions", "local", "send-64"): {"loom-ib": 10, "loom-ib-sanitized": 21},
+        ("instructions", "local", "send-1m"): {"loom-ib": 10, "loom-ib-sanitized": 25},
+        ("subnet", "guests", "write-1m"): {"loom-ib": 10, "rxe": 20},
+        ("subnet", "guests", "send-trip"): {"loom-ib": 12, "rxe": 10},
+        ("subnet", "guests", "subnet-up"): {"loom-ib": 30, "ibsim": 10},
+    }
+    results = results_of(costs)
+    judged = [(round(one.measured, 2), one.bound, one.met) for one in stored.targets(results)]
+    assert judged == [
+        (2, 3, False),
+        (1.2, 1.5, True),
+        (3, 2, False),
+        (2.1, 2, False),
+        (2.5, 3, True),
+    ]
+    assert {"### The sanitizer", "### Across guests"} <= {
+        line.partition(",")[0] for line in tables.report(results).splitlines()
+    }
 
 
 def test_guests_take_turns_and_outlive_one_that_fails(monkeypatch):
