@@ -1,5 +1,6 @@
 """Open MPI, UCX and the kernel's storage clients between nodes."""
 
+import json
 import re
 
 import pytest
@@ -76,3 +77,14 @@ def test_nfs(cluster):
     done = client.run(script, SECONDS)
     assert server.run(f"md5sum <{storage.EXPORT}/file").stdout == done.stdout
     assert len(re.findall(r"xprt:\s+rdma ", done.stderr)) == 2
+
+
+def test_the_sanitizer_follows_mpirun_to_other_nodes(cluster, tmp_path):
+    command = "env -u LOOM_SANITIZE -u LOOM_SANITIZE_AFAR "
+    command += "mpirun --allow-run-as-root --host node3,node4 reach-linked"
+    done = cluster["node1"].run(
+        f"loom-sanitize --leaks --json log {command}", SECONDS, False, cwd=tmp_path
+    )
+    (finding,) = json.loads((tmp_path / "log").read_text())["findings"]
+    assert (done.status, finding["kind"], finding["count"]) == (122, "leak", 2)
+    assert finding["host"] in ("node3", "node4")

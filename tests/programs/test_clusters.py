@@ -44,9 +44,16 @@ def test_open_mpi_over_ucx_on_roce(cluster, tmp_path):
 @pytest.mark.parametrize("kind, device", [("roce", "rxe0"), ("ib", "loomib0")])
 def test_the_ucx_of_debian_12(cluster, kind, device):
     root = bare_root.unpacked("bookworm", ("ucx-utils", "ibverbs-providers"))
-    libraries = f"{root}/lib/x86_64-linux-gnu:{root}/usr/lib/x86_64-linux-gnu"
+    folders = (
+        "lib/x86_64-linux-gnu",
+        "usr/lib/x86_64-linux-gnu",
+        "usr/lib/x86_64-linux-gnu/libibverbs",
+    )
+    libraries = ":".join(f"{root}/{folder}" for folder in folders)
     program = f"{root}/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 {root}/usr/bin/ucx_perftest"
-    settings = f"LD_LIBRARY_PATH={libraries} UCX_TLS=rc UCX_NET_DEVICES={device}:1"
+    settings = (
+        f"LD_LIBRARY_PATH={libraries} RDMAV_DRIVERS=rxe UCX_TLS=rc UCX_NET_DEVICES={device}:1"
+    )
     command = f"{settings} {program} -p {(port := next(PORTS))} -t tag_lat -n 50 -w 5"
     server = cluster["node1"].start(command)
     cluster["node1"].wait_for_listener(port)
