@@ -156,13 +156,13 @@ def test_removal_and_unloading_do_not_wait_for_programs(spent_fabric):
     watcher = guest.start("exec stdbuf -oL ibv_asyncwatch -d loomib1")
     watcher.wait_for_output("async event FD")
     programs = start_traffic(guest)
-    guest.run(f"echo 0 >{ROOM}/loomib1/present")
+    guest.run("loom-fault adapter loomib1 out")
     watcher.wait_for_output("IBV_EVENT_DEVICE_FATAL")
     assert "loomib1" not in guest.run("ibv_devices").stdout
     for program in programs:
         program.stop()
 
-    guest.run(f"echo 1 >{ROOM}/loomib1/present; loom-sm wait", 180)
+    guest.run("loom-fault adapter loomib1 in; loom-sm wait", 180)
     start_traffic(guest)
     guest.run("rmmod loom_ib")
     assert "loom_ib" not in guest.loaded_modules()
