@@ -60,8 +60,9 @@ def test_discovery_finds_each_cable_and_the_switch_routes_along_it(guest):
     routes = guest.run(f"ibroute {switch_lid(guest)}").stdout
     assert f"switchguid={SWITCH_GUID:#x}" in topology
     for link, (hca, port) in enumerate(PORTS, 1):
-        assert re.search(rf'^\[{link}\]\s+"H-\w+"\[{port}\]\({port_guid(hca, port):x}\)',
-                         topology, re.MULTILINE)
+        assert re.search(
+            rf'^\[{link}\]\s+"H-\w+"\[{port}\]\({port_guid(hca, port):x}\)', topology, re.MULTILINE
+        )
         assert re.search(rf' {link}\[.*4X.*Active/ +LinkUp.* {port}\[.*"loomib{hca}"', links)
         assert f"{lid(guest, hca, port):#06x} {link:03}" in routes
 

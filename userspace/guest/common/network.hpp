@@ -45,7 +45,7 @@ inline Fd listen_on(uint16_t port) {
   return socket;
 }
 
-inline auto find_node(const std::string& host, uint16_t port) {
+inline Fd dial(const std::string& host, uint16_t port, std::chrono::seconds patience) {
   // The host's nsswitch.conf can name modules, which a static program cannot load.
   ::__nss_configure_lookup("hosts", "files");
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
@@ -53,11 +53,7 @@ inline auto find_node(const std::string& host, uint16_t port) {
   if (::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
     throw std::runtime_error(host + " is not in this cluster. /etc/hosts has its names.");
   }
-  return std::unique_ptr<addrinfo, void (*)(addrinfo*)>(found, ::freeaddrinfo);
-}
-
-inline Fd dial(const std::string& host, uint16_t port, std::chrono::seconds patience) {
-  const auto found = find_node(host, port);
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, ::freeaddrinfo);
   Fd socket = tcp_socket(found->ai_family);
   set_option(socket, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = patience.count()});
   if (::connect(socket.get(), found->ai_addr, found->ai_addrlen) < 0) {

@@ -2,9 +2,12 @@
 #include "collector.hpp"
 
 #include <arpa/inet.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <cstring>
 #include <loom/text.hpp>
 #include <random>
 
@@ -32,14 +35,15 @@ void take_one(const Fd& listener, Ledger& ledger) {
   ::send(link.get(), "", 1, MSG_NOSIGNAL);
 }
 
+// The node's name will not do: with `--rw /etc` the hosts file is the host's. A lone node has no
+// management network.
 std::string own_address() {
-  std::array<char, 64> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  std::array<char, NI_MAXHOST> digits{};
-  const auto found = guest::find_node(name.data(), 0);
-  ::getnameinfo(found->ai_addr, found->ai_addrlen, digits.data(), digits.size(), nullptr, 0,
-                NI_NUMERICHOST);
-  return digits.data();
+  ifreq management{.ifr_ifrn = {"eth2"}};
+  if (::ioctl(guest::tcp_socket(AF_INET).get(), SIOCGIFADDR, &management)) return "127.0.0.1";
+  sockaddr_in address{};
+  std::memcpy(&address, &management.ifr_addr, sizeof address);
+  std::array<char, INET_ADDRSTRLEN> digits{};
+  return ::inet_ntop(AF_INET, &address.sin_addr, digits.data(), digits.size());
 }
 
 }  // namespace
